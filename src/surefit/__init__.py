@@ -1,0 +1,58 @@
+"""ReLU networks trained as convex programs, each with a certificate that you can recheck."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from surefit.checking import verify
+    from surefit.estimators import (
+        GatedReLUClassifier,
+        GatedReLURegressor,
+        ReLUClassifier,
+        ReLURegressor,
+        regularization_path,
+    )
+    from surefit.io import load, save
+    from surefit.tables import read_table
+    from surefit.tabular import TabularClassifier, TabularRegressor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "GatedReLUClassifier",
+    "GatedReLURegressor",
+    "ReLUClassifier",
+    "ReLURegressor",
+    "TabularClassifier",
+    "TabularRegressor",
+    "load",
+    "read_table",
+    "regularization_path",
+    "save",
+    "verify",
+]
+
+# Names load on first use, so that `surefit --help` does not wait for the numerics.
+_HOMES = {
+    "GatedReLUClassifier": "estimators",
+    "GatedReLURegressor": "estimators",
+    "ReLUClassifier": "estimators",
+    "ReLURegressor": "estimators",
+    "TabularClassifier": "tabular",
+    "TabularRegressor": "tabular",
+    "load": "io",
+    "read_table": "tables",
+    "regularization_path": "estimators",
+    "save": "io",
+    "verify": "checking",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'surefit' has no attribute {name!r}")
+    return getattr(import_module(f"surefit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

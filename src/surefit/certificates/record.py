@@ -1,0 +1,88 @@
+"""What a fit proved, and how it got there."""
+
+from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, Context
+from enum import StrEnum
+from typing import NamedTuple
+
+from numpy.typing import NDArray
+from scipy.sparse import csc_array
+
+
+class Scope(StrEnum):
+    """The family of networks that a lower bound covers."""
+
+    NEURONS = "neurons"
+    PATTERNS = "patterns"
+    GATES = "gates"
+    GLOBAL = "global"
+
+
+class Status(StrEnum):
+    """Why the fit stopped. Ctrl-C counts as a time limit."""
+
+    CONVERGED = "converged"
+    TIME_LIMIT = "time_limit"
+    ITERATION_LIMIT = "iteration_limit"
+    STALLED = "stalled"
+
+
+class Step(NamedTuple):
+    """One entry of `history_`. The bound is 0 while the patterns are still being chosen."""
+
+    seconds: float
+    objective: float
+    lower_bound: float
+
+
+# For each scope: the networks that are covered, and what is left open.
+_CLAIMS = {
+    Scope.NEURONS: (
+        "network with these hidden neurons",
+        "this weak statement covers only the output weights, and other neurons may do better",
+    ),
+    Scope.PATTERNS: (
+        "ReLU network with these activation patterns and output directions",
+        "this is a local statement, and other patterns may do better",
+    ),
+    Scope.GATES: ("gated network on these gates", "other gates may do better"),
+    Scope.GLOBAL: ("two-layer ReLU network of any width", "test error is not covered"),
+}
+
+_OPENINGS = {
+    Status.CONVERGED: "No",
+    Status.TIME_LIMIT: "The fit was cut short, but no",
+    Status.ITERATION_LIMIT: "The fit ran out of iterations, but no",
+    Status.STALLED: "The fit stalled, but no",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """No network in `scope` has a training objective below `lower_bound`, whatever the `status`.
+
+    The proof is `dual` (n, c) and, for the scope `patterns`, `masks` (n, P), `directions` (P, c)
+    and `multipliers` (n, P). All four are None in a model that was saved without its proof.
+    """
+
+    objective: float
+    lower_bound: float
+    gap: float
+    scope: Scope
+    status: Status
+    dual: NDArray | None = field(repr=False)
+    masks: NDArray | None = field(default=None, repr=False)
+    directions: NDArray | None = field(default=None, repr=False)
+    multipliers: csc_array | None = field(default=None, repr=False)
+
+    def __str__(self) -> str:
+        covered, left_open = _CLAIMS[self.scope]
+        return (
+            f"{_OPENINGS[self.status]} {covered} has a training objective more than "
+            f"{_percent_rounded_up(self.gap)} below this one's {self.objective:.6g}; {left_open}."
+        )
+
+
+def _percent_rounded_up(fraction: float) -> str:
+    # Rounding down would claim more than was proved.
+    return f"{Context(prec=2, rounding=ROUND_CEILING).create_decimal(100 * fraction):f}%"

@@ -1,0 +1,45 @@
+"""The gated ReLU network."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from surefit.networks.inputs import append_ones, predict_in_blocks
+
+
+@dataclass(frozen=True, eq=False)
+class GatedNetwork:
+    """`sum_j [x . gates[:, j] > 0] (x @ weights[j]) + output_bias`. It can jump where a gate flips.
+
+    Shapes: gates (d, m), weights (m, d, c), output_bias (c,). With `bias`, x ends in a constant 1,
+    so d is one more than the number of features. Unused gates have zero weights.
+    """
+
+    gates: NDArray
+    weights: NDArray
+    output_bias: NDArray
+    bias: bool
+
+    @property
+    def n_features(self) -> int:
+        return len(self.gates) - self.bias
+
+    @property
+    def n_neurons(self) -> int:
+        """The number of gates in use."""
+        return int(self.weights.any(axis=(1, 2)).sum())
+
+    @property
+    def penalty(self) -> float:
+        return float(np.linalg.norm(self.weights, axis=(1, 2)).sum())
+
+    def predict(self, X: ArrayLike) -> NDArray:
+        """The raw outputs, (n, c), in float64."""
+        return predict_in_blocks(self._forward, X, self.n_features, len(self.output_bias))
+
+    def _forward(self, X: NDArray) -> NDArray:
+        X = append_ones(X) if self.bias else X
+        m, d, c = self.weights.shape
+        slopes = (X @ self.gates > 0).astype(X.dtype) @ self.weights.reshape(m, d * c)
+        return np.einsum("nd,ndc->nc", X, slopes.reshape(len(X), d, c)) + self.output_bias
