@@ -1,0 +1,97 @@
+"""The cells of one column as numbers, dates or categories, with one spelling of "missing"."""
+
+from enum import StrEnum
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from surefit.runtime.errors import InputError
+
+MISSING_CATEGORY = ""
+
+_EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
+_NUMBERS = {"boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"}
+_DURATIONS = {"timedelta", "timedelta64"}
+_DATES = {"date", "datetime", "datetime64"}
+
+
+class Kind(StrEnum):
+    NUMBER = "number"
+    DATE = "date"
+    CATEGORY = "category"
+
+
+def kind_of(column: pd.Series) -> Kind:
+    """Decided by the type of the cells that are present. Text is never parsed to find out."""
+    content = _content(column)
+    if content in _NUMBERS | _DURATIONS:
+        return Kind.NUMBER
+    return Kind.DATE if content in _DATES else Kind.CATEGORY
+
+
+def read_cells(column: pd.Series, kind: Kind) -> NDArray:
+    """Text for categories, "" where missing. Otherwise float64, NaN where missing.
+
+    Durations count seconds, and dates count seconds since 1970 in UTC.
+    """
+    if kind is Kind.CATEGORY:
+        return _read_categories(column)
+    present = column.notna().to_numpy()
+    if column.dtype.kind == "O":
+        column = column.astype(object)
+        present = present & column.where(present).ne("").to_numpy()
+    cells = column[present]
+    values = np.full(len(column), np.nan)
+    if len(cells):
+        values[present] = _read_dates(cells) if kind is Kind.DATE else _read_numbers(cells)
+    if (unread := present & np.isnan(values)).any():
+        row = int(unread.argmax())
+        raise InputError(
+            f"Column {column.name!r} held {kind}s in training, but row {row} (counting from 0) "
+            f"holds {str(column.iloc[row])!r:.60}. Correct that cell, or make it missing."
+        )
+    return values
+
+
+def _content(column: pd.Series) -> str:
+    content = pd.api.types.infer_dtype(column.dropna() if column.dtype == object else column)
+    if content == "complex":
+        raise InputError(
+            f"Complex data not supported, and column {column.name!r} is complex. "
+            "Pass its real and imaginary parts as two columns."
+        )
+    return content
+
+
+def _read_numbers(cells: pd.Series) -> NDArray:
+    content = _content(cells)
+    if content in _DURATIONS:
+        return pd.to_timedelta(cells).dt.total_seconds().to_numpy(np.float64)
+    if content in _NUMBERS:
+        return cells.to_numpy(np.float64)
+    return pd.to_numeric(cells.astype(object), errors="coerce").to_numpy(np.float64)
+
+
+def _read_dates(cells: pd.Series) -> NDArray:
+    if _content(cells) not in _DATES:
+        cells = cells.astype(str)
+    # Any spelling but ISO 8601 could be day first or month first.
+    dates = pd.to_datetime(cells, utc=True, format="ISO8601", errors="coerce")
+    return (dates - _EPOCH).dt.total_seconds().to_numpy(np.float64)
+
+
+def _read_categories(column: pd.Series) -> NDArray:
+    if column.dtype == object:  # Its cells may be lists or dicts, which cannot be factorized.
+        column = column.map(_spelling, na_action="ignore")
+    codes, levels = pd.factorize(column)
+    # A missing cell has the code -1.
+    return np.array([*map(_spelling, levels), MISSING_CATEGORY], dtype=object)[codes]
+
+
+def _spelling(cell: object) -> str:
+    # One missing cell turns a column of integers into floats, so 3.0 must match 3.
+    if isinstance(cell, Real) and not isinstance(cell, int) and float(cell).is_integer():
+        return str(int(cell))  # type: ignore[call-overload]
+    return str(cell)

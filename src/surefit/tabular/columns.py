@@ -1,0 +1,95 @@
+"""How one column becomes inputs of a network."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from surefit.tabular.cells import Kind
+from surefit.tabular.frames import Name
+from surefit.tabular.moments import centre_and_spread, is_finite
+
+MAX_LEVELS = 40
+
+_SOFT_LIMIT = 4.0
+
+
+@dataclass(frozen=True)
+class ScaledColumn:
+    """Numbers or dates as z-scores that bend towards `soft_limit`; a missing cell is 0.
+
+    If training cells were missing, a second input marks them, centred by `missing_share`.
+    """
+
+    name: Name
+    kind: Kind
+    low: float
+    high: float
+    centre: float
+    scale: float
+    soft_limit: float
+    missing_share: float
+
+    @property
+    def width(self) -> int:
+        return 2 if self.missing_share > 0 else 1
+
+    def encode(self, cells: NDArray) -> NDArray:
+        missing = np.isnan(cells)
+        limited = np.where(missing, self.centre, cells.clip(self.low, self.high))
+        z = (limited - self.centre) / self.scale
+        inputs = [z / np.sqrt(1 + np.square(z / self.soft_limit)), missing - self.missing_share]
+        return np.column_stack(inputs[: self.width])
+
+    def is_outside(self, cells: NDArray, *, margin: float) -> NDArray:
+        """Which finite cells lie past the training range by over `margin` times its width."""
+        slack = margin * (self.high - self.low)
+        return is_finite(cells) & ((cells < self.low - slack) | (cells > self.high + slack))
+
+
+@dataclass(frozen=True)
+class OneHotColumn:
+    """One input per level, centred by its share. Any other value is 0 in all: the average row."""
+
+    name: Name
+    levels: tuple[str, ...]
+    shares: tuple[float, ...]
+    kind: ClassVar[Kind] = Kind.CATEGORY
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
+    def encode(self, cells: NDArray) -> NDArray:
+        codes = pd.Index(self.levels, dtype=object).get_indexer(cells)
+        inputs = np.vstack([np.eye(self.width) - self.shares, np.zeros(self.width)])
+        return inputs[codes]
+
+
+Column = OneHotColumn | ScaledColumn
+
+
+def fit_column(name: Name, kind: Kind, cells: NDArray, weight: NDArray) -> Column | None:
+    """The encoding for these training cells, or None if they are all alike."""
+    if kind is Kind.CATEGORY:
+        return _fit_one_hot(name, cells, weight)
+    finite = is_finite(cells)
+    if not finite.any():
+        return None
+    centre, spread = centre_and_spread(cells[finite], weight[finite])
+    missing_share = float(weight[np.isnan(cells)].sum() / weight.sum())
+    if spread == 0 and missing_share == 0:
+        return None
+    low, high = float(cells[finite].min()), float(cells[finite].max())
+    return ScaledColumn(name, kind, low, high, centre, spread or 1.0, _SOFT_LIMIT, missing_share)
+
+
+def _fit_one_hot(name: Name, cells: NDArray, weight: NDArray) -> OneHotColumn | None:
+    codes, levels = pd.factorize(cells, sort=True)
+    if len(levels) == 1:
+        return None
+    shares = np.bincount(codes, weight) / weight.sum()
+    commonest = np.argsort(-shares, kind="stable")[:MAX_LEVELS]
+    return OneHotColumn(name, tuple(levels[commonest]), tuple(shares[commonest].tolist()))

@@ -1,0 +1,79 @@
+"""Any table as a pandas frame, and its columns matched to those of the training table."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+from surefit.runtime.errors import InputError
+
+MAX_COLUMNS = 10_000
+
+# A column goes by its name, or by its position in a table without names.
+Name = str | int
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """The table with its cells untouched. Its columns are labelled by text, or 0, 1, 2 and on."""
+    frame = X if isinstance(X, pd.DataFrame) else _converted(X)
+    for size, unit in zip(frame.shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise InputError(
+                f"X has 0 {unit}(s) (shape={frame.shape}) while a minimum of 1 is required. "
+                "Pass a table with rows and columns."
+            )
+    if not any(isinstance(label, str) for label in frame.columns):
+        return frame.set_axis(range(frame.shape[1]), axis="columns")
+    names = [str(label) for label in frame.columns]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"X repeats the column names {listed(repeated)}. Make them unique.")
+    return frame.set_axis(names, axis="columns")
+
+
+def has_names(names: Sequence[Name]) -> bool:
+    return isinstance(names[0], str)
+
+
+def matched(X: Any, names: Sequence[Name], *, needed: Iterable[Name]) -> pd.DataFrame:
+    """The table with the training columns `names`: by name if both have names, else in order."""
+    frame = as_frame(X)
+    if has_names(names) and has_names(frame.columns):
+        if absent := [name for name in needed if name not in frame.columns]:
+            raise InputError(
+                f"X lacks the columns {listed(absent)}, which the model was trained on. "
+                "Add them; their cells may be missing."
+            )
+        return frame
+    if frame.shape[1] != len(names):
+        raise InputError(
+            f"X has {frame.shape[1]} features, but surefit is expecting {len(names)} features as "
+            "input. Pass the training columns, in their order."
+        )
+    return frame.set_axis(names, axis="columns")
+
+
+def listed(values: Sequence[object], most: int = 5) -> str:
+    """A few of the values, for a message."""
+    shown = ", ".join(f"{value!r:.60}" for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most} more"
+
+
+def _converted(X: Any) -> pd.DataFrame:
+    if issparse(X):
+        raise InputError("X is sparse, and tables must be dense. Pass X.toarray().")
+    foreign = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(foreign, nw.DataFrame):
+        # Column by column, because `to_pandas` needs pyarrow.
+        return pd.DataFrame({name: foreign[name].to_numpy() for name in foreign.columns})
+    # Without `object`, one word in a list of rows would turn every number into text.
+    cells = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    if cells.ndim != 2:
+        raise InputError(
+            f"X has shape {cells.shape}, but a table has rows and columns. Reshape your data with "
+            "X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
+        )
+    return pd.DataFrame(cells, copy=False)

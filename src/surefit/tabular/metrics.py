@@ -1,0 +1,48 @@
+"""The usual scores of predictions, and of a trivial predictor to set them against.
+
+Classes are given by their codes: positions in `classes_`, and so columns of the probabilities.
+A code of -1 stands for a label that the model has never seen.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
+
+from surefit.tabular.moments import centre_and_spread
+
+Scores = dict[str, float]
+
+_SMALLEST_PROBABILITY = 1e-15
+
+
+def regression_scores(y: NDArray, predicted: NDArray, weight: NDArray | None = None) -> Scores:
+    """`rmse`, `mae` and, unless y is constant, `r2`."""
+    weight = np.ones(len(y)) if weight is None else weight
+    errors = predicted - y
+    rmse = float(np.hypot(*centre_and_spread(errors, weight)))
+    scores = {"rmse": rmse, "mae": float(np.average(np.abs(errors), weights=weight))}
+    if spread := centre_and_spread(y, weight)[1]:
+        scores["r2"] = 1 - (rmse / spread) ** 2
+    return scores
+
+
+def classification_scores(
+    codes: NDArray, probabilities: NDArray, weight: NDArray | None = None
+) -> Scores:
+    """`accuracy`, `log_loss`, `brier` (summed over classes) and, for two classes, `roc_auc`."""
+    of_truth = np.where(codes >= 0, probabilities[np.arange(len(codes)), codes], 0)
+    by_row = {
+        "accuracy": probabilities.argmax(axis=1) == codes,
+        "log_loss": -np.log(of_truth.clip(_SMALLEST_PROBABILITY, 1)),
+        "brier": (np.square(probabilities).sum(axis=1) - 2 * of_truth + 1).clip(min=0),
+    }
+    scores = {name: float(np.average(values, weights=weight)) for name, values in by_row.items()}
+    if probabilities.shape[1] == 2 and set(codes.tolist()) == {0, 1}:
+        scores["roc_auc"] = float(roc_auc_score(codes, probabilities[:, 1], sample_weight=weight))
+    return scores
+
+
+def class_shares(codes: NDArray, n_classes: int, weight: NDArray | None = None) -> NDArray:
+    """The trivial classifier's probabilities."""
+    totals = np.bincount(codes, weight, minlength=n_classes)
+    return totals / totals.sum()

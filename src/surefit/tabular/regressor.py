@@ -1,0 +1,58 @@
+"""The regressor that needs no preparation or tuning."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+from sklearn.base import RegressorMixin
+
+from surefit.tabular.base import TabularEstimator
+from surefit.tabular.moments import centre_and_spread
+from surefit.tabular.targets import ScaledTarget, as_numbers
+
+
+class TabularRegressor(RegressorMixin, TabularEstimator):
+    """A certified ReLU network for a raw table with a numeric target.
+
+    Takes frames or arrays of numbers, text, booleans, dates and missing values. It encodes and
+    scales them, chooses alpha on held-out rows, and refits on all rows.
+
+    Parameters
+    ----------
+    alpha : float, optional
+        The penalty, for scaled inputs and a scaled target. None chooses it.
+    certify : {"auto", "neurons", "patterns"}
+        The scope of the certificate.
+    categorical_features : list, optional
+        Further columns to treat as categories: names, positions, or one boolean per column.
+    cv : int, splitter or list of (train, test) positions, optional
+        None holds out a fifth of the rows, and further fifths of a small table.
+    max_time : float, optional
+        Seconds for the whole fit. At the limit, or at Ctrl-C, the best model so far is kept.
+    n_jobs : int, optional
+        The most threads to use in the fit. None leaves the numerical libraries' own setting.
+    random_state : int or RandomState, optional
+    verbose : bool
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    estimators_, certificates_ : list
+        The fitted networks, whose predictions are averaged, and their certificates.
+    alpha_ : float
+    validation_scores_, baseline_scores_ : dict
+        `rmse`, `mae` and `r2` on the held-out rows, of the network and of the training mean.
+    ignored_features_ : dict
+        Each column that was left out, with the reason: "identifier" or "constant".
+    n_features_in_, feature_names_in_
+    """
+
+    def predict(self, X: Any) -> NDArray:
+        """One value per row. Columns match by name, in any order."""
+        return self._average(X)
+
+    def _comparable_target(self, y: NDArray) -> NDArray:
+        return as_numbers(y)
+
+    def _fit_target(self, y: NDArray, weight: NDArray) -> ScaledTarget:
+        centre, spread = centre_and_spread(as_numbers(y), weight)
+        return ScaledTarget(centre, spread or 1.0)

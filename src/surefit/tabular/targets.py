@@ -1,0 +1,147 @@
+"""The two tasks: how a target is read, given to a network, predicted and scored."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils.validation import column_or_1d
+
+from surefit.estimators import ReLUClassifier, ReLURegressor
+from surefit.runtime.errors import InputError
+from surefit.tabular.frames import listed
+from surefit.tabular.metrics import Scores, class_shares, classification_scores, regression_scores
+from surefit.tabular.moments import is_finite
+
+Member = ReLUClassifier | ReLURegressor
+
+
+@dataclass(frozen=True)
+class ScaledTarget:
+    """A network learns `(y - centre) / scale`."""
+
+    centre: float
+    scale: float
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def new_member(self) -> Member:
+        return ReLURegressor()
+
+    def encode(self, y: NDArray) -> NDArray:
+        return (as_numbers(y) - self.centre) / self.scale
+
+    def weigh(self, encoded: NDArray, weight: NDArray) -> NDArray:
+        return weight
+
+    def strata(self, encoded: NDArray) -> NDArray | None:
+        return None
+
+    def can_learn(self, encoded: NDArray) -> bool:
+        return len(encoded) > 0
+
+    def outputs(self, member: Member, inputs: NDArray) -> NDArray:
+        return member.predict(inputs)
+
+    def trivial_output(self, encoded: NDArray, weight: NDArray) -> NDArray:
+        return np.average(encoded, weights=weight)
+
+    def decode(self, outputs: NDArray) -> NDArray:
+        return outputs * self.scale + self.centre
+
+    def squared_error(self, encoded: NDArray, outputs: NDArray, weight: NDArray) -> float:
+        return regression_scores(encoded, outputs, weight)["rmse"] ** 2
+
+    def scores(self, encoded: NDArray, outputs: NDArray, weight: NDArray) -> Scores:
+        return regression_scores(self.decode(encoded), self.decode(outputs), weight)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassTarget:
+    """A network learns each label's position in `classes`, under one weight per class."""
+
+    classes: NDArray
+    class_weights: NDArray
+
+    @property
+    def width(self) -> int:
+        return len(self.classes)
+
+    def new_member(self) -> Member:
+        return ReLUClassifier()
+
+    def encode(self, y: NDArray) -> NDArray:
+        codes = pd.Index(self.classes, dtype=object).get_indexer(pd.Index(y, dtype=object))
+        if (codes < 0).any():
+            raise InputError(
+                f"y holds the labels {listed(pd.unique(y[codes < 0]).tolist())}, which the model "
+                "was not trained on. Pass the training labels."
+            )
+        return codes
+
+    def weigh(self, encoded: NDArray, weight: NDArray) -> NDArray:
+        return weight * self.class_weights[encoded]
+
+    def strata(self, encoded: NDArray) -> NDArray | None:
+        return encoded
+
+    def can_learn(self, encoded: NDArray) -> bool:
+        return len(np.unique(encoded)) > 1
+
+    def outputs(self, member: Member, inputs: NDArray) -> NDArray:
+        # The training side of a split may lack a class.
+        probabilities = np.zeros((len(inputs), len(self.classes)))
+        probabilities[:, member.classes_] = member.predict_proba(inputs)
+        return probabilities
+
+    def trivial_output(self, encoded: NDArray, weight: NDArray) -> NDArray:
+        return class_shares(encoded, len(self.classes), weight)
+
+    def decode(self, outputs: NDArray) -> NDArray:
+        return outputs
+
+    def squared_error(self, encoded: NDArray, outputs: NDArray, weight: NDArray) -> float:
+        return self.scores(encoded, outputs, weight)["brier"]
+
+    def scores(self, encoded: NDArray, outputs: NDArray, weight: NDArray) -> Scores:
+        return classification_scores(encoded, outputs, weight)
+
+
+Target = ClassTarget | ScaledTarget
+
+
+def read_target(y: Any, n_rows: int) -> NDArray:
+    """One value per row, of the type that was given."""
+    if y is None:
+        raise InputError("A fit requires y to be passed, but the target y is None. Pass it.")
+    values = np.asarray(y)
+    if values.dtype.kind == "U" and pd.isna(cells := np.asarray(y, dtype=object)).any():
+        values = cells  # NumPy would spell a NaN among words as the label "nan".
+    if values.shape not in ((n_rows,), (n_rows, 1)):
+        raise InputError(
+            f"y has shape {values.shape}, but X has {n_rows} rows. Pass one target per row."
+        )
+    return column_or_1d(values, warn=True)
+
+
+def require_present(y: NDArray, used: NDArray) -> None:
+    if len(missing := used[pd.isna(y[used])]):
+        raise InputError(
+            f"y is missing (NaN) in {len(missing)} row(s), the first being row {missing[0]} "
+            "(counting from 0). Drop the rows that have no target."
+        )
+
+
+def as_numbers(y: NDArray) -> NDArray:
+    if y.dtype.kind in "mM":
+        raise InputError("y holds dates or durations. Convert them to numbers, such as days.")
+    numbers = np.asarray(pd.to_numeric(y, errors="coerce"), dtype=np.float64)
+    if (bad := ~is_finite(numbers)).any():
+        raise InputError(
+            f"y holds {listed(pd.unique(y[bad]).tolist())}, but a regression target needs finite "
+            "numbers. Correct or drop those rows, or use TabularClassifier for labels."
+        )
+    return numbers
