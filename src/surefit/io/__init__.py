@@ -1,0 +1,5 @@
+"""Model files."""
+
+from surefit.io.model_file import load, save
+
+__all__ = ["load", "save"]

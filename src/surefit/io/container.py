@@ -1,0 +1,123 @@
+"""A document of JSON values and arrays, as the bytes of one safetensors file."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+
+from surefit import __version__
+from surefit.io.atomic import StrPath
+from surefit.io.fields import Record
+from surefit.runtime.errors import InputError
+
+FORMAT_VERSION = 1
+
+_KEY = "surefit"
+
+# What follows the eight bytes of the header's length, in every file that surefit writes.
+_SIGNATURE = b'{"__metadata__":{"surefit":'
+
+
+class ModelFileError(InputError):
+    """A file that cannot be loaded. The message names the file, the cause and the remedy."""
+
+
+def pack(model: Record, source: Record | None) -> bytes:
+    """Arrays anywhere in `model` become tensors, named by their place in it."""
+    tensors: dict[str, NDArray] = {}
+    header = {
+        "format_version": FORMAT_VERSION,
+        "written_by": __version__,
+        "model": _detach_arrays(model, "model", tensors),
+        "source": source,
+    }
+    text = json.dumps(header, allow_nan=False)
+    header["checksum"] = _checksum(json.loads(text), tensors)
+    # safetensors keeps its metadata in no fixed order, so everything goes under one key.
+    return safetensors.numpy.save(tensors, metadata={_KEY: json.dumps(header)})
+
+
+def unpack(path: StrPath) -> tuple[Record, Record | None]:
+    """The model's record, with its arrays back in place, and the source."""
+    with Path(path).open("rb") as file:
+        start = file.read(8 + len(_SIGNATURE))
+    try:
+        with safe_open(path, framework="np") as file:
+            text = (file.metadata() or {}).get(_KEY)
+            if text is None:
+                raise _foreign(path)
+            header = json.loads(text)
+            _require_known_version(path, header)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise _unreadable(path, start) from error
+    if header.pop("checksum") != _checksum(header, tensors):
+        raise damaged(path, "its checksum does not match its content")
+    return _attach_arrays(header["model"], tensors), header["source"]
+
+
+def damaged(path: StrPath, cause: str) -> ModelFileError:
+    return ModelFileError(f"{path} is damaged: {cause}. Copy it afresh, or fit the model again.")
+
+
+def _foreign(path: StrPath) -> ModelFileError:
+    return ModelFileError(
+        f"{path} is not a surefit model file. "
+        "Pass a file that `surefit fit` or `surefit.save` wrote."
+    )
+
+
+def _unreadable(path: StrPath, start: bytes) -> ModelFileError:
+    if not start:
+        return damaged(path, "it is empty")
+    if len(start) <= 8 or not _SIGNATURE.startswith(start[8:]):
+        return _foreign(path)
+    return damaged(path, "it is truncated, or its header is corrupt")
+
+
+def _require_known_version(path: StrPath, header: Record) -> None:
+    version = header["format_version"]
+    if type(version) is not int or version < 1:
+        raise damaged(path, "its format version is not a positive whole number")
+    if version > FORMAT_VERSION:
+        raise ModelFileError(
+            f"{path} has format version {version}, from a newer surefit, and this one reads up to "
+            f"version {FORMAT_VERSION}. Run `pip install --upgrade surefit`."
+        )
+
+
+def _checksum(header: Record, tensors: dict[str, NDArray]) -> str:
+    layout = {name: [tensor.dtype.name, tensor.shape] for name, tensor in tensors.items()}
+    digest = hashlib.sha256(json.dumps([header, layout], sort_keys=True).encode())
+    for name in sorted(tensors):
+        tensor = tensors[name]
+        digest.update(tensor.astype(tensor.dtype.newbyteorder("<"), copy=False).data)
+    return digest.hexdigest()
+
+
+def _detach_arrays(value: Any, place: str, tensors: dict[str, NDArray]) -> Any:
+    if isinstance(value, np.ndarray):
+        # safetensors copies raw memory, and so silently corrupts any other layout.
+        tensors[place] = np.asarray(value, order="C")
+        return {"tensor": place}
+    if isinstance(value, dict):
+        return {key: _detach_arrays(item, f"{place}.{key}", tensors) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_detach_arrays(item, f"{place}.{k}", tensors) for k, item in enumerate(value)]
+    return value
+
+
+def _attach_arrays(value: Any, tensors: dict[str, NDArray]) -> Any:
+    if isinstance(value, dict):
+        if "tensor" in value:
+            # Each tensor serves once, so a small file cannot describe a huge model.
+            return tensors.pop(value["tensor"])
+        return {key: _attach_arrays(item, tensors) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_attach_arrays(item, tensors) for item in value]
+    return value

@@ -1,0 +1,80 @@
+"""The estimators of one network, to and from their records in a model file."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from surefit.certificates import Step
+from surefit.estimators import (
+    GatedReLUClassifier,
+    GatedReLURegressor,
+    ReLUClassifier,
+    ReLURegressor,
+)
+from surefit.io.certificate_records import certificate_record, read_certificate
+from surefit.io.fields import Record, array, count, field, floats, require, texts
+from surefit.io.network_records import network_record, read_network
+from surefit.io.value_records import labels_record, parameters_record, read_labels, read_parameters
+
+# Each estimator's name in a file, its class, and its kind of network.
+NETWORK_ESTIMATORS: dict[str, tuple[type, str]] = {
+    "GatedReLUClassifier": (GatedReLUClassifier, "gated"),
+    "GatedReLURegressor": (GatedReLURegressor, "gated"),
+    "ReLUClassifier": (ReLUClassifier, "relu"),
+    "ReLURegressor": (ReLURegressor, "relu"),
+}
+
+
+def common_record(model: BaseEstimator) -> Record:
+    """What every estimator's record starts with."""
+    check_is_fitted(model)
+    names = getattr(model, "feature_names_in_", None)
+    return {
+        "estimator": type(model).__name__,
+        "parameters": parameters_record(model.get_params(deep=False)),
+        "n_features": int(model.n_features_in_),
+        "feature_names": None if names is None else [str(name) for name in names],
+    }
+
+
+def read_common(record: Record, estimator: type) -> Any:
+    model = estimator(**read_parameters(record["parameters"]))
+    model.n_features_in_ = count(record, "n_features")
+    if record["feature_names"] is not None:
+        names = texts(record, "feature_names")
+        require(len(names) == model.n_features_in_, "the feature names do not fit their number")
+        model.feature_names_in_ = np.array(names, dtype=object)
+    return model
+
+
+def estimator_record(model: Any, *, proof: bool) -> Record:
+    record = common_record(model) | {
+        "network": network_record(model.network_),
+        "certificate": certificate_record(model.certificate_, proof=proof),
+        "history": floats(model.history_).reshape(-1, 3),
+        "n_iter": int(model.n_iter_),
+    }
+    if is_classifier(model):
+        return record | {"classes": labels_record(model.classes_)}
+    return record | {"target_ndim": int(model.target_ndim_)}
+
+
+def read_estimator(record: Record) -> Any:
+    estimator, kind = NETWORK_ESTIMATORS[record["estimator"]]
+    model = read_common(record, estimator)
+    network = model.network_ = read_network(record["network"], kind)
+    require(network.n_features == model.n_features_in_, "the network does not fit the features")
+    n_outputs = len(network.output_bias)
+    model.certificate_ = read_certificate(record["certificate"], n_outputs)
+    model.history_ = [Step(*step) for step in array(record, "history", (None, 3)).tolist()]
+    model.n_iter_ = count(record, "n_iter")
+    if is_classifier(model):
+        model.classes_ = read_labels(record["classes"])
+        fits = n_outputs == (1 if len(model.classes_) == 2 else len(model.classes_))
+    else:
+        model.target_ndim_ = field(record, "target_ndim", int)
+        fits = model.target_ndim_ == 2 or model.target_ndim_ == n_outputs == 1
+    require(fits, "the network's outputs do not fit the target")
+    return model

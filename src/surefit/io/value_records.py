@@ -1,0 +1,150 @@
+"""Constructor arguments and class labels, to and from their records in a model file."""
+
+import inspect
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn import model_selection
+
+from surefit.io.fields import Record, array, count, field, number, require
+from surefit.runtime.errors import InputError
+
+# Loading builds these and no other classes, so a file cannot name code to run.
+_SPLITTERS = {
+    splitter.__name__: splitter
+    for splitter in (
+        model_selection.GroupKFold,
+        model_selection.GroupShuffleSplit,
+        model_selection.KFold,
+        model_selection.LeaveOneGroupOut,
+        model_selection.LeaveOneOut,
+        model_selection.ShuffleSplit,
+        model_selection.StratifiedGroupKFold,
+        model_selection.StratifiedKFold,
+        model_selection.StratifiedShuffleSplit,
+        model_selection.TimeSeriesSplit,
+    )
+}
+
+_NUMERIC_KINDS = "biuf"
+_LABEL_TYPES = (bool, float, int, str)
+
+
+class _UnsavableError(Exception):
+    """A value that only pickle could hold."""
+
+
+def parameters_record(parameters: Mapping[str, Any]) -> Record:
+    record = {}
+    for name, value in parameters.items():
+        try:
+            record[name] = _value_record(value)
+        except _UnsavableError:
+            record[name] = None
+            warnings.warn(
+                f"A model file cannot hold the {type(value).__name__} given as {name}, so it loads "
+                f"as {name}=None. Predictions are unaffected; set it again before a refit.",
+                stacklevel=2,
+            )
+    return record
+
+
+def read_parameters(record: Record) -> dict[str, Any]:
+    return {name: _read_value(value) for name, value in record.items()}
+
+
+def labels_record(labels: NDArray) -> Record:
+    """Labels keep their type, since `predict` returns them."""
+    if labels.dtype.kind in _NUMERIC_KINDS:
+        return {"kind": "numbers", "values": labels}
+    values = [label.item() if isinstance(label, np.generic) else label for label in labels]
+    if labels.dtype.kind not in "OU" or not all(isinstance(v, _LABEL_TYPES) for v in values):
+        raise InputError(
+            "A model file holds labels that are text, numbers or booleans, and these are "
+            f"{type(labels[0]).__name__}. Convert them to text and fit again."
+        )
+    return {"kind": "text" if labels.dtype.kind == "U" else "objects", "values": values}
+
+
+def read_labels(record: Record) -> NDArray:
+    if record["kind"] == "numbers":
+        labels = field(record, "values", np.ndarray)
+    else:
+        values = field(record, "values", list)
+        require(all(type(value) in _LABEL_TYPES for value in values), "a label has the wrong type")
+        labels = np.array(values, dtype={"text": np.str_, "objects": np.object_}[record["kind"]])
+    require(
+        labels.ndim == 1 and len(set(labels)) == len(labels) > 1, "the classes are not distinct"
+    )
+    return labels
+
+
+def _value_record(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"kind": "float", "text": repr(value)}
+    if value is None or isinstance(value, _LABEL_TYPES):
+        return value
+    if isinstance(value, list | range):
+        return [_value_record(item) for item in value]
+    if isinstance(value, tuple):
+        return {"kind": "tuple", "items": _value_record(list(value))}
+    if isinstance(value, Mapping):
+        return {"kind": "dict", "items": _value_record([list(pair) for pair in value.items()])}
+    if isinstance(value, np.ndarray | pd.DataFrame | pd.Index | pd.Series):
+        values = np.asarray(value)
+        return values if values.dtype.kind in _NUMERIC_KINDS else _value_record(values.tolist())
+    if isinstance(value, np.random.RandomState):
+        return _random_state_record(value)
+    if type(value) in _SPLITTERS.values():
+        arguments = inspect.signature(type(value)).parameters
+        parameters = {name: _value_record(getattr(value, name)) for name in arguments}
+        return {"kind": "splitter", "name": type(value).__name__, "parameters": parameters}
+    raise _UnsavableError
+
+
+def _read_value(record: Any) -> Any:
+    if isinstance(record, list):
+        return [_read_value(item) for item in record]
+    if not isinstance(record, dict):
+        return record
+    match record["kind"]:
+        case "float":
+            return float(record["text"])
+        case "tuple":
+            return tuple(_read_value(record["items"]))
+        case "dict":
+            return dict(_read_value(record["items"]))
+        case "random_state":
+            return _read_random_state(record)
+        case "splitter":
+            return _SPLITTERS[record["name"]](**read_parameters(record["parameters"]))
+    raise ValueError("a parameter is of an unknown kind")
+
+
+def _random_state_record(generator: np.random.RandomState) -> Record:
+    state = generator.get_state(legacy=False)
+    if state["bit_generator"] != "MT19937":
+        raise _UnsavableError
+    return {
+        "kind": "random_state",
+        "key": state["state"]["key"],
+        "position": state["state"]["pos"],
+        "has_gauss": state["has_gauss"],
+        "gauss": state["gauss"],
+    }
+
+
+def _read_random_state(record: Record) -> np.random.RandomState:
+    key, position = array(record, "key", (624,), np.uint32), count(record, "position")
+    require(position <= len(key), "a random state is out of range")  # NumPy does not check.
+    generator = np.random.RandomState()
+    gauss = count(record, "has_gauss"), number(record, "gauss")
+    generator.set_state(("MT19937", key, position, *gauss))
+    return generator
