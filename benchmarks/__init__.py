@@ -1,0 +1,1 @@
+"""Races between surefit and its peers. README.md gives the method."""

@@ -1,0 +1,28 @@
+"""Peak resident memory of this process, native allocations included. Linux only."""
+
+import ctypes
+import gc
+from pathlib import Path
+
+
+class PeakMemory:
+    """Measures growth from the moment it is made."""
+
+    def __init__(self) -> None:
+        gc.collect()
+        try:
+            # Pages that an earlier run freed would otherwise be reused, and never counted.
+            ctypes.CDLL(None).malloc_trim(0)
+            Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+            self._start: int | None = _status_bytes("VmRSS")
+        except (AttributeError, OSError):
+            self._start = None
+
+    def growth(self) -> int | None:
+        """In bytes, or None where the system cannot tell."""
+        return None if self._start is None else max(_status_bytes("VmHWM") - self._start, 0)
+
+
+def _status_bytes(field: str) -> int:
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.partition(f"{field}:")[2].split()[0])
