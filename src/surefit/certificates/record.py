@@ -85,4 +85,5 @@ class Certificate:
 
 def _percent_rounded_up(fraction: float) -> str:
     # Rounding down would claim more than was proved.
-    return f"{Context(prec=2, rounding=ROUND_CEILING).create_decimal(100 * fraction):f}%"
+    percent = Context(prec=2, rounding=ROUND_CEILING).create_decimal(100 * fraction)
+    return f"{float(percent):g}%"

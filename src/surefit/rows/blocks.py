@@ -67,6 +67,14 @@ class Rows:
         """Bring a value per row to this machine."""
         return np.concatenate(self.each(function, *arguments))
 
+    def assign(self, key: str, values: NDArray) -> None:
+        """Store a value per row in each block's state."""
+        start = 0
+        for block in self._blocks:
+            stop = start + block.X.shape[0]
+            block.state[key] = _send(values[start:stop], block.X)
+            start = stop
+
     def take(self, indices: NDArray) -> NDArray:
         """A few rows of X."""
         X = self._whole.X
@@ -78,10 +86,12 @@ class Rows:
         """The first rows as a table of their own, with fresh state; in float32 if `single`."""
         xp, whole, stop = namespace(self._whole.X), self._whole, min(n_rows, self.n_rows)
         weight = whole.weight[:stop, 0]
-        arrays = [whole.X[:stop, :], whole.Y[:stop, :], weight / xp.sum(weight)]
-        if single:
-            arrays = [xp.astype(array, xp.float32) for array in arrays]
-        return Rows(*arrays, block_rows=block_rows)  # type: ignore[misc]
+        dtype = xp.float32 if single else xp.float64
+        X, Y, weight = (
+            xp.astype(array, dtype, copy=False)
+            for array in (whole.X[:stop, :], whole.Y[:stop, :], weight / xp.sum(weight))
+        )
+        return Rows(X, Y, weight, block_rows)
 
     def _results(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Iterator[Any]:
         sent = [_send(argument, self._whole.X) for argument in arguments]

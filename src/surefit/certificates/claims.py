@@ -1,0 +1,99 @@
+"""A network and its evidence, measured on the user's own rows: for certifying and for rechecking."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.certificates.dual import (
+    EPSILON,
+    dual_value,
+    imbalance,
+    rows_outside_domain,
+    shrinkage,
+)
+from surefit.certificates.prices import (
+    PatternProof,
+    Price,
+    price_of_gates,
+    price_of_neurons,
+    price_of_patterns,
+)
+from surefit.certificates.problem import Problem, score_outputs
+from surefit.certificates.record import Certificate, Scope, Status
+from surefit.networks import GatedNetwork, Network
+from surefit.networks.relu_atoms import ReLUFamily
+from surefit.rows import Array, Block
+
+# Small blocks fit the cache, and short sums keep the allowance for rounding small.
+CHECKING_BLOCK_ROWS = 512
+MAX_IMBALANCE = 1e-12
+_NEGLIGIBLE_GAP = 1e-12
+
+
+@dataclass(frozen=True)
+class Claim:
+    """That `network` is near the best of `scope` on `problem`."""
+
+    problem: Problem
+    network: Network
+    bias: bool
+    scope: Scope
+    patterns: PatternProof | None = None
+
+    def objective(self) -> float:
+        def loss(block: Block) -> Array:
+            outputs = self.network.predict(block.X[:, : self.network.n_features])
+            return score_outputs(block, self.problem.loss, outputs)
+
+        return float(self.problem.rows.sum(loss)) + self.problem.alpha * self.network.penalty
+
+    def use_dual(self, dual: NDArray) -> None:
+        """Make z (n, c) the point that `price` and the functions of `dual` speak of."""
+        rows = self.problem.rows
+        weight = rows.gather(lambda block: block.weight)
+        rows.assign("dual", dual / np.where(weight > 0, weight, 1))
+
+    def price(self) -> Price:
+        if isinstance(self.network, GatedNetwork):
+            return price_of_gates(self.problem, self.network.gates)
+        family = ReLUFamily(self.bias)
+        if self.patterns is not None:
+            return price_of_patterns(self.problem, family, self.patterns)
+        return price_of_neurons(self.problem, family, family.atoms(self.network).hidden)
+
+    def gap(self, objective: float, lower_bound: float) -> float:
+        if objective - lower_bound <= _NEGLIGIBLE_GAP * objective or objective <= self.rounding():
+            return 0.0
+        return (objective - lower_bound) / objective
+
+    def rounding(self) -> float:
+        """The objective of a network that matches every target to the last few digits."""
+        squares = self.problem.rows.sum(lambda block: np.sum(block.weight * block.Y**2))
+        return float((4 * EPSILON) ** 2 * squares)
+
+    def certify(self, dual: NDArray, *, tol: float, limit: Status | None) -> Certificate:
+        """Shrink `dual` until it proves a bound. `limit` is what cut the fit short, if anything."""
+        objective = self.objective()
+        self.use_dual(dual)
+        price = self.price()
+        # More than the allowance, so that a recheck whose sums round the other way still passes.
+        shrink = shrinkage(self.problem.alpha, price.value + 3 * price.rounding)
+        self.use_dual(shrink * dual)
+        bound = dual_value(self.problem)
+        sound = imbalance(self.problem) <= MAX_IMBALANCE / 2
+        if not (sound and bound > 0 and rows_outside_domain(self.problem) == 0):
+            # The zero dual point proves that no objective is negative.
+            dual, shrink, bound = np.zeros_like(dual), 0.0, 0.0
+        bound = min(bound, objective)
+        gap = self.gap(objective, bound)
+        status = limit or (Status.CONVERGED if gap <= tol else Status.STALLED)
+        certificate = Certificate(objective, bound, gap, self.scope, status, shrink * dual)
+        if self.patterns is None:
+            return certificate
+        return replace(
+            certificate,
+            masks=self.patterns.masks,
+            directions=self.patterns.directions,
+            multipliers=shrink * self.patterns.multipliers,
+        )

@@ -1,0 +1,94 @@
+"""Prices: the most that one unit neuron of a scope can correlate with the dual point.
+
+Each function bounds the price of the point in `state["dual"]`, with plain matrix products that
+share nothing with the solvers' fused kernels.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array, csc_array
+
+from surefit.certificates.dual import EPSILON, imbalance
+from surefit.certificates.problem import Problem
+from surefit.networks.atoms import AtomFamily, unit_rows
+from surefit.networks.features import DenseFeatures
+from surefit.rows import Array, Block, namespace
+
+
+@dataclass(frozen=True)
+class Price:
+    """The true price is at most `value + rounding`."""
+
+    value: float
+    rounding: float
+
+
+@dataclass(frozen=True)
+class PatternProof:
+    """masks (n, P), unit output directions (P, c), and non-negative multipliers (n, P)."""
+
+    masks: NDArray
+    directions: NDArray
+    multipliers: csc_array
+
+
+def price_of_gates(problem: Problem, gates: NDArray) -> Price:
+    correlations = problem.rows.sum(_gate_correlations, gates)
+    return _with_rounding(problem, np.linalg.norm(correlations, axis=(1, 2)))
+
+
+def price_of_neurons(problem: Problem, family: AtomFamily, hidden: NDArray) -> Price:
+    correlations = problem.rows.sum(_neuron_correlations, family, unit_rows(hidden))
+    return _with_rounding(problem, np.linalg.norm(correlations, axis=1))
+
+
+def price_of_patterns(problem: Problem, family: AtomFamily, proof: PatternProof) -> Price:
+    """Inside a cone, `q . u <= (q + A' mu) . u` for any multipliers `mu >= 0`."""
+    cones = family.cones(problem.rows.gather(lambda block: block.X), proof.masks)
+    problem.rows.assign("masks", cones.masks)
+    directions = np.repeat(unit_rows(proof.directions), family.slots, axis=0)
+    q = problem.rows.sum(_directed_correlations, directions)
+    q = q.reshape(len(proof.directions), family.slots * problem.rows.n_columns)
+
+    entries = coo_array(proof.multipliers)
+    pushes = entries.data[:, None] * cones.normals(entries.col, entries.row)
+    np.add.at(q, entries.col, pushes)
+    push_sizes = np.bincount(entries.col, np.linalg.norm(pushes, axis=1))
+    n_terms = np.bincount(entries.col).max(initial=0)
+    price = _with_rounding(problem, np.linalg.norm(q, axis=1))
+    extra = (n_terms + 2) * EPSILON * push_sizes.max(initial=0)
+    return Price(price.value, price.rounding + float(extra))
+
+
+def _with_rounding(problem: Problem, prices: NDArray) -> Price:
+    rows, value = problem.rows, float(prices.max(initial=0))
+    if not len(prices):
+        return Price(0.0, 0.0)
+    # A sum of k terms is off by at most k / 2 epsilons times the sum of their sizes. The exactly
+    # balanced dual point, which is the one that proves the bound, differs by the imbalance.
+    n_terms = rows.block_rows + rows.n_rows // rows.block_rows + rows.n_columns * rows.n_outputs
+    relative = (n_terms + 128) * EPSILON + 4 * imbalance(problem)
+    return Price(value, relative * (value + float(rows.sum(_size_of_terms))))
+
+
+def _z(block: Block) -> Array:
+    return block.weight * block.state["dual"]
+
+
+def _gate_correlations(block: Block, gates: Array) -> Array:
+    return DenseFeatures(block.X @ gates > 0, block.X).correlations(_z(block))
+
+
+def _neuron_correlations(block: Block, family: AtomFamily, hidden: Array) -> Array:
+    return family.activations(block.X, hidden).T @ _z(block)
+
+
+def _directed_correlations(block: Block, directions: Array) -> Array:
+    return (_z(block) @ directions.T * block.state["masks"]).T @ block.X
+
+
+def _size_of_terms(block: Block) -> Array:
+    xp = namespace(block.X)
+    return xp.linalg.vector_norm(block.X, axis=1) @ xp.sum(xp.abs(_z(block)), axis=1)

@@ -1,0 +1,186 @@
+"""Every step of a certificate's argument, redone from the data.
+
+Each test is written so that NaN fails it.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csc_array
+
+from surefit.certificates.claims import MAX_IMBALANCE, Claim
+from surefit.certificates.dual import EPSILON, dual_value, imbalance, rows_outside_domain
+from surefit.certificates.prices import PatternProof
+from surefit.certificates.problem import Problem
+from surefit.certificates.record import Certificate, Scope, Status
+from surefit.networks import GatedNetwork, Network, ReLUNetwork
+from surefit.networks.atoms import unit_rows
+from surefit.networks.relu_atoms import ReLUFamily
+from surefit.rows import Array, Block
+from surefit.runtime.deadline import Deadline
+
+AGREEMENT = 1e-9  # Relative, between a stated figure and the recomputed one.
+KINK_TOLERANCE = 1e-7  # How far a unit row may lie on the wrong side of a unit neuron.
+
+
+class Refuted(Exception):
+    """The certificate does not hold for this network and these data."""
+
+
+class Inconclusive(Exception):
+    """The certificate could not be checked."""
+
+
+def recheck(
+    certificate: Certificate,
+    network: Network,
+    problem: Problem,
+    *,
+    bias: bool,
+    tol: float,
+    deadline: Deadline,
+) -> None:
+    """Return if the certificate holds; otherwise raise `Refuted` or `Inconclusive`."""
+    _check_architecture(certificate.scope, network, problem, bias)
+    claim = Claim(problem, network, bias, certificate.scope)
+    _check_objective(claim, certificate)
+    _check_gap(claim, certificate, tol)
+    if certificate.dual is None:
+        raise Inconclusive(
+            "The objective checks out, but the model was saved without its proof, so the lower "
+            "bound cannot be checked. Save it with the proof."
+        )
+    _check_time(deadline)
+    if certificate.scope == Scope.PATTERNS:
+        proof = _pattern_proof(certificate, problem)
+        claim = Claim(problem, network, bias, certificate.scope, proof)
+        _check_membership(claim, proof)
+        _check_time(deadline)
+    _check_dual(claim, certificate)
+
+
+def _check_time(deadline: Deadline) -> None:
+    if deadline.expired:
+        raise Inconclusive("The time ran out before the check was done. Raise max_time.")
+
+
+def _check_architecture(scope: Scope, network: Network, problem: Problem, bias: bool) -> None:
+    gated = isinstance(network, GatedNetwork)
+    if scope not in ((Scope.GATES,) if gated else (Scope.NEURONS, Scope.PATTERNS)):
+        raise Refuted(
+            f"The certificate claims the scope '{scope}', which its proof does not cover."
+        )
+    if len(network.output_bias) != problem.rows.n_outputs:
+        raise Refuted(
+            f"The network has {len(network.output_bias)} outputs and the data have "
+            f"{problem.rows.n_outputs}."
+        )
+    if not problem.fit_intercept and network.output_bias.any():
+        raise Refuted("The network has an intercept, but the bound is for networks without one.")
+    if isinstance(network, GatedNetwork):
+        bias_fits = network.bias == bias
+    else:
+        bias_fits = bias or not network.hidden_bias.any()
+    if not bias_fits:
+        raise Refuted("The network's hidden biases do not match the model's `bias`.")
+
+
+def _check_objective(claim: Claim, certificate: Certificate) -> None:
+    objective = claim.objective()
+    # Another machine may round each output differently, by an amount that its terms' sizes set.
+    rows, network = claim.problem.rows, claim.network
+    noise = (rows.n_columns + 16) * EPSILON * rows.sum(_output_noise, network)
+    allowed = AGREEMENT * objective + min(noise, 1e-6 * objective) + claim.rounding()
+    if not abs(objective - certificate.objective) <= allowed < np.inf:
+        raise Refuted(
+            f"The objective on these data is {objective:.10g}, not the stated "
+            f"{certificate.objective:.10g}. The weights, the data or alpha have changed."
+        )
+
+
+def _output_noise(block: Block, network: Network) -> Array:
+    terms = np.linalg.norm(block.X, axis=1) * network.penalty + np.abs(network.output_bias).max()
+    return terms @ np.abs(block.weight * block.state["residuals"]).sum(axis=1)
+
+
+def _check_gap(claim: Claim, certificate: Certificate, tol: float) -> None:
+    if not certificate.lower_bound <= certificate.objective:
+        raise Refuted("The stated lower bound is above the network's own objective.")
+    gap = claim.gap(certificate.objective, certificate.lower_bound)
+    if not abs(certificate.gap - gap) <= 1e-11:
+        raise Refuted(
+            f"The stated objective and lower bound give a gap of {gap:.3g}, not the stated "
+            f"{certificate.gap:.3g}."
+        )
+    if certificate.status == Status.CONVERGED and not gap <= tol:
+        raise Refuted(f"The status is 'converged', but the gap of {gap:.3g} is above tol={tol:g}.")
+
+
+def _pattern_proof(certificate: Certificate, problem: Problem) -> PatternProof:
+    masks, directions = certificate.masks, certificate.directions
+    if masks is None or directions is None or certificate.multipliers is None:
+        raise Refuted(
+            "The scope 'patterns' needs masks, directions and multipliers; some are missing."
+        )
+    multipliers = csc_array(certificate.multipliers, dtype=np.float64)
+    n, c = problem.rows.n_rows, problem.rows.n_outputs
+    shapes = masks.shape, directions.shape, multipliers.shape
+    if masks.dtype != bool or shapes != ((n, len(directions)), (len(directions), c), masks.shape):
+        raise Refuted("The masks, directions and multipliers do not have the shape of these data.")
+    if not np.all(multipliers.data >= 0):
+        raise Refuted("Some multipliers are negative, so they do not bound the price.")
+    if not np.all(np.abs(np.linalg.norm(directions, axis=1) - 1) <= AGREEMENT):
+        raise Refuted("Some output directions do not have length 1.")
+    return PatternProof(masks, directions, multipliers)
+
+
+def _check_membership(claim: Claim, proof: PatternProof) -> None:
+    """Each neuron must have one of the patterns, with that pattern's output direction."""
+    assert isinstance(claim.network, ReLUNetwork)
+    atoms, rows = ReLUFamily(claim.bias).atoms(claim.network), claim.problem.rows
+    atoms = atoms.take(atoms.strengths > 0)
+    rows.assign("masks", proof.masks)
+    conflicts = rows.sum(_conflicts, unit_rows(atoms.hidden))
+    cosines = unit_rows(atoms.output) @ proof.directions.T
+    homeless = ~((conflicts == 0) & (cosines >= 1 - 1e-12)).any(axis=1)
+    if homeless.any():
+        raise Refuted(
+            f"Neuron {homeless.argmax()} has none of the certified patterns and output "
+            "directions, so the network is outside the certificate's scope."
+        )
+
+
+def _conflicts(block: Block, hidden: NDArray) -> Array:
+    """For each neuron and pattern, the rows on which they clearly disagree."""
+    products = hidden @ (unit_rows(block.X) * (block.weight > 0)).T
+    on, off = products > KINK_TOLERANCE, products < -KINK_TOLERANCE
+    masks = block.state["masks"].astype(np.float32)
+    return on.sum(axis=1, keepdims=True) + (off.astype(np.float32) - on) @ masks
+
+
+def _check_dual(claim: Claim, certificate: Certificate) -> None:
+    problem, dual = claim.problem, np.asarray(certificate.dual, dtype=np.float64)
+    if dual.shape != (problem.rows.n_rows, problem.rows.n_outputs):
+        raise Refuted(
+            f"The dual point has shape {dual.shape}, but the data have {problem.rows.n_rows} rows "
+            f"and {problem.rows.n_outputs} outputs."
+        )
+    if dual[problem.rows.gather(lambda block: block.weight)[:, 0] == 0].any():
+        raise Refuted("The dual point is not zero on a row of weight zero.")
+    claim.use_dual(dual)
+    reordered = "The proof or the data have changed, or the rows are in another order."
+    if outside := rows_outside_domain(problem):
+        raise Refuted(f"The dual point leaves the loss's domain on {outside} rows. {reordered}")
+    if not imbalance(problem) <= MAX_IMBALANCE:
+        raise Refuted("The dual point does not sum to zero, as the intercept requires.")
+    price = claim.price()
+    if not price.value + price.rounding <= problem.alpha:
+        raise Refuted(
+            f"The dual point's price over the scope '{certificate.scope}' may be "
+            f"{price.value + price.rounding:.10g}, above alpha={problem.alpha:g}. {reordered}"
+        )
+    proved = dual_value(problem)
+    if not certificate.lower_bound <= proved + 1e-11 * abs(proved):
+        raise Refuted(
+            f"The dual point proves a lower bound of {proved:.10g}, not the stated "
+            f"{certificate.lower_bound:.10g}."
+        )

@@ -1,0 +1,93 @@
+"""The public `verify`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from surefit.certificates.recheck import Inconclusive, Refuted, recheck
+from surefit.estimators.base import ConvexEstimator
+from surefit.estimators.validation import check_positive
+from surefit.runtime.deadline import Deadline
+from surefit.runtime.errors import InputError
+
+
+class Verdict(StrEnum):
+    VERIFIED = "verified"
+    REFUTED = "refuted"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True)
+class Verification:
+    verdict: Verdict
+    reason: str
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict == Verdict.VERIFIED
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        return f"{self.verdict.capitalize()}: {self.reason}"
+
+
+def verify(
+    model: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    max_time: float | None = None,
+) -> Verification:
+    """Recheck a fitted model's certificate against its training rows, in their original order.
+
+    Only the data, the weights and the stored proof are trusted, and no solver runs. The result has
+    `ok`, a `verdict` ("verified", "refuted" or "inconclusive") and a `reason`.
+    """
+    deadline = Deadline(None if max_time is None else check_positive("max_time", max_time))
+    members = _members(model, X, y, sample_weight)
+    try:
+        for estimator, rows, targets, weight in members:
+            _recheck_member(estimator, rows, targets, weight, deadline)
+    except Inconclusive as doubt:
+        return Verification(Verdict.INCONCLUSIVE, str(doubt))
+    except Refuted as flaw:
+        return Verification(Verdict.REFUTED, str(flaw))
+    except ValueError as error:
+        return Verification(Verdict.REFUTED, f"These cannot be the training data. {error}")
+    reason = "The objective, the dual point, its price and the lower bound all check out."
+    return Verification(Verdict.VERIFIED, reason)
+
+
+def _members(model: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Any, ...]]:
+    if isinstance(model, ConvexEstimator):
+        check_is_fitted(model, "certificate_")
+        model._check_parameters()
+        return iter([(model, X, y, sample_weight)])
+    from surefit.tabular import TabularClassifier, TabularRegressor, replay
+
+    if not isinstance(model, TabularClassifier | TabularRegressor):
+        raise InputError(f"{type(model).__name__} has no certificate. Pass a fitted surefit model.")
+    check_is_fitted(model, "estimators_")
+    return replay(model, X, y, sample_weight)
+
+
+def _recheck_member(
+    estimator: ConvexEstimator, X: Any, y: Any, sample_weight: Any, deadline: Deadline
+) -> None:
+    given = estimator._training_set(X, y, sample_weight, reset=False)
+    with np.errstate(all="ignore"):
+        recheck(
+            estimator.certificate_,
+            estimator.network_,
+            given.as_given(),
+            bias=given.bias,
+            tol=estimator.tol,
+            deadline=deadline,
+        )

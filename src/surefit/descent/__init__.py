@@ -1,0 +1,1 @@
+"""Gradient methods on a vector of weights."""

@@ -1,0 +1,69 @@
+"""Limited-memory BFGS with a preconditioner."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.runtime.deadline import Deadline
+
+
+def lbfgs(
+    evaluate: Callable[[NDArray], tuple[float, NDArray]],
+    x: NDArray,
+    precondition: Callable[[NDArray], NDArray],
+    *,
+    steps: int,
+    deadline: Deadline,
+    memory: int = 20,
+) -> tuple[NDArray, float]:
+    """Lower `evaluate`, which gives a value and a gradient. Returns the point and its value."""
+    pairs = _Pairs(memory, len(x), precondition)
+    value, gradient = evaluate(x)
+    for _ in range(steps):
+        step = -pairs.inverse_hessian_times(gradient)
+        slope = step @ gradient
+        if not slope < 0 or deadline.expired:
+            break
+        for _ in range(12):
+            new_value, new_gradient = evaluate(x + step)
+            if new_value <= value + 1e-4 * slope:
+                break
+            # The minimum of the parabola through both values, within safe limits.
+            shrink = -slope / (2 * (new_value - value - slope)) if np.isfinite(new_value) else 0
+            shrink = min(max(shrink, 0.05), 0.5)
+            step, slope = shrink * step, shrink * slope
+        else:
+            break
+        pairs.add(step, new_gradient - gradient)
+        x, value, gradient = x + step, new_value, new_gradient
+    return x, value
+
+
+class _Pairs:
+    """Recent steps S and gradient changes Y, in the compact form that needs no loop over them."""
+
+    def __init__(self, memory: int, size: int, precondition: Callable[[NDArray], NDArray]) -> None:
+        self._precondition, self._scale, self._count = precondition, 1.0, 0
+        self._S, self._Y = np.zeros((2, memory, size))
+        self._bends = np.zeros(memory)
+        # The inverse of the part of S Y' that pairs a step with a change that is not earlier.
+        self._inverse = np.zeros((memory, memory))
+
+    def add(self, step: NDArray, change: NDArray) -> None:
+        bend = step @ change
+        if not bend > 0:
+            self._scale *= 2
+            return
+        slot = self._count % len(self._bends)
+        self._count += 1
+        self._S[slot], self._Y[slot], self._bends[slot] = step, change, bend
+        self._inverse[slot] = self._inverse[:, slot] = 0
+        self._inverse[:, slot] = self._inverse @ (self._S @ change) / -bend
+        self._inverse[slot, slot] = 1 / bend
+        self._scale = bend / (change @ self._precondition(change))
+
+    def inverse_hessian_times(self, gradient: NDArray) -> NDArray:
+        shares = self._inverse @ (self._S @ gradient)
+        rest = self._scale * self._precondition(gradient - shares @ self._Y)
+        return rest + (self._bends * shares - self._Y @ rest) @ self._inverse @ self._S

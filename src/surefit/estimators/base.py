@@ -1,0 +1,165 @@
+"""The one `fit` that all convex estimators share."""
+
+import warnings
+from abc import ABCMeta, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_consistent_length, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from surefit.certificates import Certificate, Status, Step
+from surefit.certificates.problem import Problem
+from surefit.estimators.training_set import TrainingSet
+from surefit.estimators.validation import (
+    check_choice,
+    check_positive,
+    check_rows,
+    check_weights,
+    is_count,
+)
+from surefit.losses import Loss
+from surefit.networks import Network
+from surefit.networks.inputs import append_ones
+from surefit.runtime.deadline import Deadline, interruptible
+from surefit.runtime.errors import InputError
+from surefit.runtime.progress import progress
+from surefit.search.fit import Fit
+from surefit.solvers.monitor import Monitor
+
+DEFAULT_MAX_ITER = 200
+
+
+class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
+    """A task (regression or classification) and a kind of network each supply their half."""
+
+    alpha: float
+    tol: float
+    bias: bool
+    fit_intercept: bool
+    max_iter: int | None
+    max_time: float | None
+    warm_start: bool
+    random_state: Any
+    verbose: bool | int
+
+    network_: Network
+    certificate_: Certificate
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on numeric rows as they are, without rescaling, and certify the result.
+
+        Ctrl-C or `max_time` ends the fit early with the best network so far. A fit that fails
+        leaves an earlier one in place.
+        """
+        before = vars(self).copy()
+        try:
+            self._fit(X, y, sample_weight)
+        except BaseException:
+            self.__dict__ = before
+            raise
+        return self
+
+    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+        self._check_parameters()
+        deadline = Deadline(self.max_time)
+        max_iter = self.max_iter or DEFAULT_MAX_ITER
+        with interruptible(), progress(type(self).__name__, verbose=self.verbose) as report:
+            monitor = Monitor(self.tol, max_iter, deadline, report=report)
+            merged = self._training_set(X, y, sample_weight, reset=True).merged()
+            rng = np.random.default_rng(self._seed())
+            # The solvers test their own results, and the certificate is rechecked from scratch.
+            with np.errstate(all="ignore"):
+                fit = self._search(merged.problem, monitor, rng, self._start(merged.problem))
+                certificate = merged.certify(fit, self.tol)
+            interrupted = deadline.interrupted
+
+        last = Step(monitor.clock.elapsed, certificate.objective, certificate.lower_bound)
+        self.network_, self.certificate_ = fit.network, certificate
+        self.history_ = [*monitor.history[:-1][: max_iter - 1], last]
+        self.n_iter_ = len(self.history_)
+        if certificate.status != Status.CONVERGED:
+            message = self._why_unfinished(merged.problem, interrupted)
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def _training_set(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, *, reset: bool
+    ) -> TrainingSet:
+        """Without `reset`, columns and classes must be those of the fit."""
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        rows = check_rows(self, X, reset=reset)
+        weight = check_weights(sample_weight, len(rows))
+        Y, loss = self._targets(y, weight, reset=reset)
+        check_consistent_length(rows, Y)
+        rows = append_ones(rows) if self.bias else np.ascontiguousarray(rows)
+        bias, fit_intercept = bool(self.bias), bool(self.fit_intercept)
+        return TrainingSet(rows, Y, weight, loss, float(self.alpha), bias, fit_intercept)
+
+    def _outputs(self, X: ArrayLike) -> NDArray:
+        check_is_fitted(self, "network_")
+        return self.network_.predict(check_rows(self, X, reset=False))
+
+    def _check_parameters(self) -> None:
+        check_positive("alpha", self.alpha, ", but without a penalty no bound can be proved")
+        check_positive("tol", self.tol)
+        for name in ("bias", "fit_intercept", "warm_start"):
+            check_choice(name, getattr(self, name), (True, False))
+        if self.max_time is not None:
+            check_positive("max_time", self.max_time)
+        if not (self.max_iter is None or is_count(self.max_iter)):
+            raise InputError(f"max_iter={self.max_iter!r}. Give a positive whole number, or None.")
+
+    def _seed(self) -> Any:
+        if isinstance(self.random_state, np.random.Generator):
+            return self.random_state
+        return check_random_state(self.random_state).randint(2**31 - 1)
+
+    def _start(self, problem: Problem) -> Network | None:
+        """The last fit's network, if it is wanted and has the shape that this fit needs."""
+        network = getattr(self, "network_", None) if self.warm_start else None
+        shape = problem.rows.n_columns - self.bias, problem.rows.n_outputs
+        if network is None or (network.n_features, len(network.output_bias)) != shape:
+            return None
+        if self.fit_intercept:
+            return network
+        return type(network)(**{**vars(network), "output_bias": 0 * network.output_bias})
+
+    def _why_unfinished(self, problem: Problem, interrupted: bool) -> str:
+        status = self.certificate_.status
+        if status == Status.TIME_LIMIT and interrupted:
+            cause, remedy = "was interrupted", "Fit again with warm_start=True to go on."
+        elif status == Status.TIME_LIMIT:
+            cause, remedy = f"reached max_time={self.max_time:g}", "Raise max_time to go further."
+        elif status == Status.ITERATION_LIMIT:
+            cause, remedy = "ran out of iterations", "Raise max_iter to go further."
+        else:
+            sizes = problem.column_sizes[problem.column_sizes > 0]
+            cause, remedy = "stalled", "Check the scaling of X and y, or raise alpha or tol."
+            if len(sizes) and sizes.max() > 1e3 * sizes.min():
+                remedy = (
+                    f"The columns' scales run from {sizes.min():.2g} to {sizes.max():.2g}: fix "
+                    "their scaling with StandardScaler, or use the tabular estimators."
+                )
+        return (
+            f"{type(self).__name__} {cause} with a gap of {self.certificate_.gap:.2g} "
+            f"(tol={self.tol:g}). Its certificate is still valid. {remedy}"
+        )
+
+    @abstractmethod
+    def _targets(self, y: ArrayLike, weight: NDArray, *, reset: bool) -> tuple[NDArray, Loss]:
+        """The coded targets, (n, c), and the loss that goes with them."""
+
+    @abstractmethod
+    def _search(
+        self, problem: Problem, monitor: Monitor, rng: np.random.Generator, start: Any
+    ) -> Fit: ...
+
+    @abstractmethod
+    def _largest_alpha(self, problem: Problem, rng: np.random.Generator) -> float:
+        """About the least alpha at which the network has no neurons."""

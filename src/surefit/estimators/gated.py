@@ -1,0 +1,148 @@
+"""Estimators for gated ReLU networks."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from surefit.certificates.problem import Problem
+from surefit.estimators.base import ConvexEstimator
+from surefit.estimators.tasks import ConvexClassifier, ConvexRegressor
+from surefit.estimators.validation import check_gates, is_count
+from surefit.networks import GatedNetwork
+from surefit.search.fit import Fit
+from surefit.search.gated_fit import fit_gated, largest_gate_price, require_room_for_gates
+from surefit.search.gates import draw_gates
+from surefit.solvers.monitor import Monitor
+
+
+def gate_matrix(
+    name: str, gates: Any, problem: Problem, bias: bool, rng: np.random.Generator
+) -> NDArray:
+    """The gates that a parameter asks for: a count to draw, or a matrix."""
+    if is_count(gates):
+        require_room_for_gates(problem, gates)
+        return draw_gates(problem, gates, bias, rng)
+    matrix = check_gates(name, gates, problem.rows.n_columns, bias)
+    require_room_for_gates(problem, matrix.shape[1])
+    return matrix
+
+
+class _GatedEstimator(ConvexEstimator):
+    gates: Any
+
+    def _search(
+        self,
+        problem: Problem,
+        monitor: Monitor,
+        rng: np.random.Generator,
+        start: GatedNetwork | None,
+    ) -> Fit:
+        bias = bool(self.bias)
+        gates = gate_matrix("gates", self.gates, problem, bias, rng)
+        if start is not None and is_count(self.gates) and start.gates.shape == gates.shape:
+            gates = start.gates
+        if start is not None and not np.array_equal(start.gates, gates):
+            start = None
+        return fit_gated(problem, gates, bias, monitor, start)
+
+    def _largest_alpha(self, problem: Problem, rng: np.random.Generator) -> float:
+        return largest_gate_price(
+            problem, gate_matrix("gates", self.gates, problem, self.bias, rng)
+        )
+
+
+class GatedReLURegressor(_GatedEstimator, ConvexRegressor):
+    """The best gated ReLU network on fixed gates, with a certificate of that.
+
+    The network is `sum_j [x . g_j > 0] (x W_j) + b` and its penalty is `alpha * sum_j |W_j|`. It
+    can jump where a gate flips; `ReLURegressor` is continuous, and usually more accurate.
+
+    Parameters
+    ----------
+    alpha : float, default=1e-3
+        The weight of the penalty, above 0. Columns are never rescaled.
+    gates : int or array, default=100
+        How many random gates to draw, or a matrix with a column for each gate and a row for each
+        feature, plus a last row if `bias`.
+    loss : {"squared_error", "huber"}, default="squared_error"
+    huber_delta : float, default=1.0
+        The error at which the Huber loss turns linear.
+    tol : float, default=1e-4
+        The relative gap at which the fit has converged.
+    bias : bool, default=True
+        Append a constant 1 to each row. The neurons' biases are then penalised like their weights.
+    fit_intercept : bool, default=True
+        Add an unpenalised constant to each output.
+    max_iter : int, optional
+        The most steps to take; 200 if None. Each is one Newton step.
+    max_time : float, optional
+        Seconds after which the fit stops and certifies the best network so far.
+    warm_start : bool, default=False
+        Start from the last fit's network, where its shape allows.
+    random_state : int, RandomState or Generator, optional
+        Seeds the random choice of gates.
+    verbose : bool, default=False
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    network_ : GatedNetwork
+        The weights, as plain arrays.
+    certificate_ : Certificate
+        The objective, a lower bound on it over a stated family of networks, and the proof.
+    history_ : list of (seconds, objective, lower_bound)
+        One entry for each step; `n_iter_` is their number.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1e-3,
+        *,
+        gates: int | ArrayLike = 100,
+        loss: str = "squared_error",
+        huber_delta: float = 1.0,
+        tol: float = 1e-4,
+        bias: bool = True,
+        fit_intercept: bool = True,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.alpha, self.loss, self.huber_delta = alpha, loss, huber_delta
+        self.gates = gates
+        self.tol, self.bias, self.fit_intercept = tol, bias, fit_intercept
+        self.max_iter, self.max_time, self.warm_start = max_iter, max_time, warm_start
+        self.random_state, self.verbose = random_state, verbose
+
+
+class GatedReLUClassifier(_GatedEstimator, ConvexClassifier):
+    """The best gated ReLU classifier on fixed gates, with a certificate of that.
+
+    `loss` is "log_loss" (logistic, or softmax for more than two classes) or "squared_hinge" (one
+    class against the rest). The other parameters and the attributes are those of
+    `GatedReLURegressor`, with `classes_` added.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1e-3,
+        *,
+        gates: int | ArrayLike = 100,
+        loss: str = "log_loss",
+        tol: float = 1e-4,
+        bias: bool = True,
+        fit_intercept: bool = True,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.alpha, self.loss = alpha, loss
+        self.gates = gates
+        self.tol, self.bias, self.fit_intercept = tol, bias, fit_intercept
+        self.max_iter, self.max_time, self.warm_start = max_iter, max_time, warm_start
+        self.random_state, self.verbose = random_state, verbose

@@ -1,0 +1,121 @@
+"""Regression and classification: targets in, predictions out."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import log_expit, log_softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+
+from surefit.estimators.base import ConvexEstimator
+from surefit.estimators.validation import check_choice, check_finite, check_positive
+from surefit.losses import Huber, Logistic, Loss, Softmax, SquaredError, SquaredHinge
+from surefit.runtime.errors import InputError
+from surefit.runtime.memory import require_memory
+
+
+class ConvexRegressor(RegressorMixin, ConvexEstimator):
+    loss: str
+    huber_delta: float
+
+    def predict(self, X: ArrayLike) -> NDArray:
+        """Predictions with the shape that y had: (n,) or (n, outputs)."""
+        outputs = self._outputs(X)
+        return outputs[:, 0] if self.target_ndim_ == 1 else outputs
+
+    def _targets(self, y: ArrayLike, weight: NDArray, *, reset: bool) -> tuple[NDArray, Loss]:
+        check_choice("loss", self.loss, ("squared_error", "huber"))
+        targets = check_array(
+            y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name="y"
+        )
+        if reset:
+            self.target_ndim_ = targets.ndim
+        Y = np.ascontiguousarray(targets.reshape(len(targets), -1))
+        check_finite(Y, "y", "Leave out the rows that have no target.")
+        if self.loss == "huber":
+            return Y, Huber(check_positive("huber_delta", self.huber_delta))
+        return Y, SquaredError()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def _has_probabilities(classifier: "ConvexClassifier") -> bool:
+    if classifier.loss != "log_loss":
+        raise AttributeError('Probabilities need loss="log_loss".')
+    return True
+
+
+class ConvexClassifier(ClassifierMixin, ConvexEstimator):
+    loss: str
+
+    def decision_function(self, X: ArrayLike) -> NDArray:
+        """The network's outputs: (n,) in favour of `classes_[1]`, or (n, classes)."""
+        outputs = self._outputs(X)
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+    def predict(self, X: ArrayLike) -> NDArray:
+        """Labels, as they were given."""
+        scores = self.decision_function(X)
+        return self.classes_[
+            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        ]
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: ArrayLike) -> NDArray:
+        """The logarithm of `predict_proba`."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return log_expit(np.column_stack([-scores, scores]))
+        return log_softmax(scores, axis=1)
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: ArrayLike) -> NDArray:
+        """Probabilities, (n, classes), in the order of `classes_`."""
+        return np.exp(self.predict_log_proba(X))
+
+    def _targets(self, y: ArrayLike, weight: NDArray, *, reset: bool) -> tuple[NDArray, Loss]:
+        check_choice("loss", self.loss, ("log_loss", "squared_hinge"))
+        labels = _check_labels(y)
+        check_consistent_length(weight, labels)
+        if reset:
+            # A class whose rows all weigh nothing must leave no trace.
+            self.classes_ = np.unique(labels[weight > 0])
+        if len(self.classes_) < 2:
+            raise InputError(
+                f"y has only one class, {self.classes_.tolist()[0]!r}, among the rows that have "
+                "weight. A classifier needs at least two classes."
+            )
+        require_memory(
+            160 * len(labels) * len(self.classes_),
+            purpose=f"{len(self.classes_):,} classes on {len(labels):,} rows",
+            remedy="Merge rare classes, or use a regressor if the target is a quantity.",
+        )
+        members = labels[:, None] == self.classes_
+        unknown = np.flatnonzero(~members.any(axis=1) & (weight > 0))
+        if len(unknown):
+            raise InputError(f"Row {unknown[0]} has a label that the model was not trained on.")
+        if self.loss == "log_loss" and len(self.classes_) > 2:
+            return members.astype(np.float64), Softmax()
+        signs = np.where(members[:, 1:] if len(self.classes_) == 2 else members, 1.0, -1.0)
+        return signs, Logistic() if self.loss == "log_loss" else SquaredHinge()
+
+
+def _check_labels(y: ArrayLike) -> NDArray:
+    labels = column_or_1d(y, warn=True)
+    if labels.dtype.kind in "fO":
+        from pandas import isna
+
+        if (missing := np.flatnonzero(isna(labels))).size:
+            raise InputError(
+                f"y contains NaN or a missing label at row {missing[0]} (counting from 0). "
+                "Leave out the rows that have no target."
+            )
+    check_array(labels, ensure_2d=False, dtype=None, input_name="y")
+    check_classification_targets(labels)
+    return labels

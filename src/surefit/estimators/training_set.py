@@ -1,0 +1,75 @@
+"""The user's rows, and the distinct rows that the solvers see."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array, csc_array
+
+from surefit.certificates import Certificate
+from surefit.certificates.claims import CHECKING_BLOCK_ROWS, Claim
+from surefit.certificates.prices import PatternProof
+from surefit.certificates.problem import Problem
+from surefit.losses import Loss
+from surefit.rows import Rows
+from surefit.rows.distinct import distinct_rows
+from surefit.search.fit import Fit
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """X (n, d) with its column of ones if there is a bias, coded targets Y (n, c), and weights."""
+
+    X: NDArray
+    Y: NDArray
+    weight: NDArray
+    loss: Loss
+    alpha: float
+    bias: bool
+    fit_intercept: bool
+
+    def as_given(self) -> Problem:
+        """The problem that certificates speak of."""
+        return self._problem(Rows(self.X, self.Y, self.shares, CHECKING_BLOCK_ROWS))
+
+    def merged(self) -> "MergedSet":
+        distinct = distinct_rows(np.hstack([self.X, self.Y]), self.weight)
+        first, weight = distinct.first, distinct.weight
+        rows = Rows(self.X[first], self.Y[first], weight / weight.sum())
+        return MergedSet(self, self._problem(rows), first, distinct.inverse)
+
+    @property
+    def shares(self) -> NDArray:
+        return self.weight / self.weight.sum()
+
+    def _problem(self, rows: Rows) -> Problem:
+        return Problem(rows, self.loss, self.alpha, self.fit_intercept)
+
+
+@dataclass(frozen=True)
+class MergedSet:
+    """The same problem without repeated or weightless rows, in an order set by their content.
+
+    A fit therefore cannot tell a weighted row from a repeated one, or one order from another.
+    """
+
+    given: TrainingSet
+    problem: Problem
+    first: NDArray
+    inverse: NDArray
+
+    def certify(self, fit: Fit, tol: float) -> Certificate:
+        """Carry the fit's evidence back to the user's rows, and measure it there."""
+        given = self.given
+        residuals = self.problem.rows.gather(lambda block: block.state["dual"])
+        dual = given.shares[:, None] * residuals[self.inverse]
+        proof = fit.patterns and self._on_given_rows(fit.patterns)
+        claim = Claim(given.as_given(), fit.network, given.bias, fit.scope, proof)
+        return claim.certify(dual, tol=tol, limit=fit.limit)
+
+    def _on_given_rows(self, proof: PatternProof) -> PatternProof:
+        masks = proof.masks[self.inverse]
+        masks[self.inverse < 0] = False
+        entries = coo_array(proof.multipliers)
+        multipliers = csc_array((entries.data, (self.first[entries.row], entries.col)), masks.shape)
+        return replace(proof, masks=masks, multipliers=multipliers)

@@ -1,0 +1,101 @@
+"""Checks of what the numeric estimators are given."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from surefit.runtime.errors import InputError
+
+# Squares of larger numbers, and products of their squares, would overflow.
+MAX_MAGNITUDE = 1e50
+
+_USE_TABULAR = "Remove or fill such cells, or use TabularRegressor or TabularClassifier, which do."
+
+
+def check_rows(estimator: Any, X: Any, *, reset: bool) -> NDArray:
+    """X as a finite float64 matrix, with its column count and names checked or remembered."""
+    if issparse(X):
+        raise TypeError("Sparse input is not supported. Pass a dense array, such as X.toarray().")
+    try:
+        rows = validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+    except ValueError as error:
+        if "could not convert" not in str(error):
+            raise
+        raise InputError(
+            f"X must be numeric: {error}. For text columns, use TabularRegressor or "
+            "TabularClassifier."
+        ) from error
+    check_finite(rows, "X", _USE_TABULAR, getattr(estimator, "feature_names_in_", None))
+    return rows
+
+
+def check_finite(values: NDArray, name: str, remedy: str, columns: NDArray | None = None) -> None:
+    if values.min() >= -MAX_MAGNITUDE and values.max() <= MAX_MAGNITUDE:
+        return
+    row, column = np.argwhere(~(np.abs(values) <= MAX_MAGNITUDE))[0]
+    value = values[row, column]
+    where = f"row {row}, column {column if columns is None else repr(columns[column])}"
+    if np.isfinite(value):
+        raise InputError(
+            f"{name} contains {value:g} at {where} (counting from 0), and the limit is "
+            f"{MAX_MAGNITUDE:g}. Rescale that column."
+        )
+    kind = "NaN" if np.isnan(value) else "infinity"
+    raise InputError(f"{name} contains {kind} at {where} (counting from 0). {remedy}")
+
+
+def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weight = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weight.shape != (n_rows,):
+        raise InputError(
+            f"sample_weight has shape {weight.shape}, but there are {n_rows} rows. "
+            "Give one weight for each row."
+        )
+    if weight.min() < 0:
+        raise InputError(
+            f"sample_weight is negative at row {weight.argmin()}. Weights must be 0 or more."
+        )
+    if not weight.any():
+        raise InputError("Every sample weight is zero. Give at least one row a positive weight.")
+    # A power of two changes no digit, and keeps the sum from overflowing.
+    return np.ldexp(weight, -np.frexp(weight.max())[1])
+
+
+def check_positive(name: str, value: Any, reason: str = "") -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise InputError(f"{name}={value!r}{reason}. Set {name} to a finite number above 0.")
+    return float(value)
+
+
+def is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if not isinstance(value, str | bool | np.bool_) or value not in choices:
+        listed = ", ".join(repr(choice) for choice in choices)
+        raise InputError(f"{name}={value!r} is not available here. Choose from {listed}.")
+
+
+def check_gates(name: str, gates: Any, n_columns: int, bias: bool) -> NDArray:
+    """A copy of a gate matrix, which has one column for each gate."""
+    shape = f"({n_columns}, number of gates): a row for each feature"
+    shape += ", and a last row for the bias" if bias else ""
+    if np.ndim(gates) != 2 or np.shape(gates)[0] != n_columns or not np.size(gates):
+        given = f" has shape {np.shape(gates)}" if np.ndim(gates) else f"={gates!r}"
+        raise InputError(f"{name}{given}. Give a positive count, or a matrix of shape {shape}.")
+    matrix = np.array(gates, dtype=np.float64, order="C")
+    check_finite(matrix, name, "Gates must be finite.")
+    return matrix

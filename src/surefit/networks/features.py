@@ -1,0 +1,81 @@
+"""Products with the expanded matrix, whose column (j, a) is `M[:, j] * X[:, a]`, never built whole.
+
+M holds 0/1 masks for gated networks and cones. With X a column of ones, it can hold activations.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from surefit.rows import Array, namespace
+
+# Below this many rows the fused kernels' look-up tables cost more than they save.
+_FEWEST_ROWS_TO_PACK = 512
+_ENTRIES_AT_ONCE = 2**18
+
+
+class Features(Protocol):
+    """One block's share of the expanded matrix."""
+
+    X: Array
+    n_masks: int
+    gram_speedup: float  # Over a matrix multiplication; solvers choose their form by cost.
+
+    def outputs(self, W: Array) -> Array:
+        """Weights (P, d, c) to outputs (n, c)."""
+
+    def correlations(self, Z: Array) -> Array:
+        """The transpose: (n, c) to (P, d, c)."""
+
+    def gram(self, chosen: Array, weight: Array) -> Array:
+        """The Gram matrix of the `chosen` masks' columns under row weights (n,)."""
+
+    def masks(self, chosen: Array) -> Array:
+        """The `chosen` columns of M."""
+
+
+def masked_features(M: Array, X: Array) -> Features:
+    if isinstance(M, np.ndarray) and M.dtype == bool and len(M) >= _FEWEST_ROWS_TO_PACK:
+        from surefit.networks.packed_features import PackedFeatures
+
+        return PackedFeatures(M, X)
+    return DenseFeatures(M, X)
+
+
+class DenseFeatures:
+    """The products as matrix multiplications, on any back end."""
+
+    gram_speedup = 1.0
+
+    def __init__(self, M: Array, X: Array) -> None:
+        self._xp = namespace(X)
+        self._M = self._xp.astype(M, X.dtype, copy=False)
+        self.X, self.n_masks = X, M.shape[1]
+
+    def outputs(self, W: Array) -> Array:
+        xp, (P, d, c) = self._xp, W.shape
+        slopes = xp.reshape(self._M @ xp.reshape(W, (P, d * c)), (self.X.shape[0], d, c))
+        if d == 1:
+            return self.X * slopes[:, 0, :]
+        return (self.X[:, None, :] @ slopes)[:, 0, :]
+
+    def correlations(self, Z: Array) -> Array:
+        xp, (n, d), c = self._xp, self.X.shape, Z.shape[1]
+        products = xp.reshape(self.X[:, :, None] * Z[:, None, :], (n, d * c))
+        return xp.reshape(self._M.T @ products, (self._M.shape[1], d, c))
+
+    def gram(self, chosen: Array, weight: Array) -> Array:
+        xp, size = self._xp, chosen.shape[0] * self.X.shape[1]
+        used = xp.nonzero(weight)[0]
+        gram = xp.zeros((size, size), dtype=self.X.dtype, device=self.X.device)
+        step = max(_ENTRIES_AT_ONCE // max(size, 1), 256)
+        for start in range(0, used.shape[0], step):
+            rows = used[start : min(start + step, used.shape[0])]
+            M = xp.take(xp.take(self._M, rows, axis=0), chosen, axis=1)
+            X = xp.take(self.X, rows, axis=0) * xp.sqrt(xp.take(weight, rows))[:, None]
+            expanded = xp.reshape(M[:, :, None] * X[:, None, :], (rows.shape[0], size))
+            gram += expanded.T @ expanded
+        return gram
+
+    def masks(self, chosen: Array) -> Array:
+        return self._xp.take(self._M, chosen, axis=1)

@@ -1,0 +1,115 @@
+"""The atoms of a two-layer network: single ReLU neurons."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.networks.atoms import Atoms, Layer, unit_rows
+from surefit.networks.relu import ReLUNetwork
+from surefit.rows import Array, namespace
+from surefit.rows.distinct import distinct_rows
+
+
+@dataclass(frozen=True)
+class ReLUFamily:
+    """See `AtomFamily`. With `bias`, the last column of X is a constant 1."""
+
+    bias: bool
+    slots: int = 1
+    penalty_scale: float = 1.0
+
+    def activations(self, X: Array, hidden: Array) -> Array:
+        return namespace(X).maximum(X @ hidden.T, 0.0)
+
+    def layer(self, X: Array) -> Layer:
+        if isinstance(X, np.ndarray) and X.dtype == np.float32:
+            from surefit.networks.fused_layer import FusedLayer
+
+            return FusedLayer(X)
+        return PlainLayer(X)
+
+    def draw(self, rows: NDArray, spread: NDArray, rng: np.random.Generator) -> NDArray:
+        hidden = rng.standard_normal(rows.shape) / spread
+        if self.bias:
+            hidden[:, -1] = -np.vecdot(hidden[:, :-1], rows[:, :-1])
+        return hidden
+
+    def patterns(self, X: NDArray, hidden: NDArray) -> NDArray:
+        return open_gates(X, hidden.T)
+
+    def cones(self, X: NDArray, patterns: NDArray) -> "ReLUCones":
+        return ReLUCones(X, patterns)
+
+    def network(self, atoms: Atoms) -> ReLUNetwork:
+        n_features = atoms.hidden.shape[1] - self.bias
+        hidden_bias = atoms.hidden[:, -1].copy() if self.bias else np.zeros(len(atoms))
+        hidden_weights = atoms.hidden[:, :n_features].T.copy()
+        return ReLUNetwork(hidden_weights, hidden_bias, atoms.output.copy(), atoms.intercept)
+
+    def atoms(self, network: ReLUNetwork) -> Atoms:
+        hidden = network.hidden_weights.T
+        if self.bias:
+            hidden = np.column_stack([hidden, network.hidden_bias])
+        return Atoms(hidden, network.output_weights, network.output_bias)
+
+
+def open_gates(X: Array, gates: Array) -> Array:
+    """`X @ gates > 0`, without holding the whole product."""
+    n, step = X.shape[0], max(2**16 // max(gates.shape[1], 1), 64)
+    parts = [X[start : min(start + step, n), :] @ gates > 0 for start in range(0, n, step)]
+    return namespace(X).concat(parts)
+
+
+class PlainLayer:
+    """See `Layer`. Runs on any back end."""
+
+    def __init__(self, X: Array) -> None:
+        self._X = X
+
+    def outputs(self, hidden: Array, output: Array, widths: Array) -> Array:
+        xp = namespace(self._X)
+        hidden, self._output, widths = (
+            xp.astype(array, self._X.dtype) for array in (hidden, output, widths)
+        )
+        position = self._X @ hidden.T / widths + 0.5
+        self._slopes = xp.clip(position, 0.0, 1.0)
+        self._activations = widths * self._slopes * (position - 0.5 * self._slopes)
+        return self._activations @ self._output
+
+    def pull_back(self, Z: Array) -> tuple[Array, Array]:
+        return (self._slopes * (Z @ self._output.T)).T @ self._X, self._activations.T @ Z
+
+
+class ReLUCones:
+    """See `Cones`. Constraint i keeps row i on its side of the neuron's kink."""
+
+    def __init__(self, X: NDArray, masks: NDArray) -> None:
+        self._X = X
+        self.masks = masks
+
+    @cached_property
+    def scale(self) -> NDArray:  # type: ignore[override]
+        lengths = np.linalg.norm(self._X, axis=1)
+        needed = distinct_rows(unit_rows(self._X), lengths).first
+        scale = np.zeros(len(lengths))
+        scale[needed] = 1 / lengths[needed]
+        return scale
+
+    @cached_property
+    def _unit_columns(self) -> NDArray:
+        return np.ascontiguousarray(unit_rows(self._X).T)
+
+    @cached_property
+    def _sides(self) -> NDArray:
+        return 2 * np.ascontiguousarray(self.masks.T, dtype=np.int8) - 1
+
+    def slacks(self, patterns: NDArray, hidden: NDArray) -> NDArray:
+        slacks = hidden @ self._unit_columns
+        slacks *= self._sides[patterns]
+        return slacks
+
+    def normals(self, patterns: NDArray, constraints: NDArray) -> NDArray:
+        sides = np.where(self.masks[constraints, patterns], 1.0, -1.0)
+        return self._X[constraints] * sides[..., None]

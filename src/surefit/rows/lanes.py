@@ -1,0 +1,115 @@
+"""A 64-byte SIMD vector for numba kernels.
+
+LLVM does not keep accumulators in registers across a loop whose length is known only at run time,
+so the fused kernels name their vectors themselves. LLVM maps them to whatever the processor has.
+Offsets count elements from the start of a C-contiguous array, and are not checked.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic, models, register_model
+from numpy.typing import DTypeLike, NDArray
+
+LANE_BYTES = 64
+_FLAGS = ("contract", "nnan", "nsz")
+
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
+    """An array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + LANE_BYTES, dtype=np.uint8)
+    start = -raw.ctypes.data % LANE_BYTES
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.count = 8 * LANE_BYTES // dtype.bitwidth
+        super().__init__(name=f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    vector_type = context.get_value_type(Lanes(array_type.dtype))
+    return builder.bitcast(builder.gep(data, [offset]), vector_type.as_pointer())
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
+    return builder.shuffle_vector(vector, vector, mask)
+
+
+@intrinsic
+def load(typing_context: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, array, *arguments), align=4)
+
+    return Lanes(array.dtype)(array, types.intp), generate
+
+
+@intrinsic
+def store(typing_context: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=4)
+
+    return types.void(array, types.intp, Lanes(array.dtype)), generate
+
+
+@intrinsic
+def splat(typing_context: Any, value: Any) -> Any:
+    """The same number in every lane."""
+    lanes = Lanes(value)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+        first = builder.insert_element(empty, arguments[0], ir.IntType(32)(0))
+        return _shuffle(builder, first, [0] * lanes.count)
+
+    return lanes(value), generate
+
+
+@intrinsic
+def total(typing_context: Any, vector: Any) -> Any:
+    """The sum over the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, count = arguments[0], vector.count
+        while count > 1:
+            count //= 2
+            low = _shuffle(builder, value, list(range(count)))
+            value = builder.fadd(low, _shuffle(builder, value, list(range(count, 2 * count))))
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return vector.dtype(vector), generate
+
+
+def _lane_by_lane(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def operation(typing_context: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return emit(builder, *arguments)
+
+        return left(left, left), generate
+
+    return operation
+
+
+add = _lane_by_lane(lambda builder, a, b: builder.fadd(a, b, flags=_FLAGS))
+times = _lane_by_lane(lambda builder, a, b: builder.fmul(a, b, flags=_FLAGS))
+larger = _lane_by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+smaller = _lane_by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))

@@ -1,0 +1,1 @@
+"""Which patterns: sample them, or grow them by pricing."""

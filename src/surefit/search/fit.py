@@ -1,0 +1,20 @@
+"""What a search hands to the certificate."""
+
+from dataclasses import dataclass
+
+from surefit.certificates import Scope, Status
+from surefit.certificates.prices import PatternProof
+from surefit.networks import Network
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A network and the scope that the dual point in the blocks' state is meant for.
+
+    `limit` is what cut the fit short, if anything did.
+    """
+
+    network: Network
+    scope: Scope
+    limit: Status | None
+    patterns: PatternProof | None = None

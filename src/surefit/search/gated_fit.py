@@ -1,0 +1,46 @@
+"""A gated network on given gates."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.certificates import Scope
+from surefit.certificates.problem import Problem
+from surefit.networks import GatedNetwork
+from surefit.networks.features import Features, masked_features
+from surefit.networks.relu_atoms import open_gates
+from surefit.rows import Array, Block
+from surefit.runtime.memory import require_memory
+from surefit.search.fit import Fit
+from surefit.solvers.design import Design
+from surefit.solvers.groups import solve_groups
+from surefit.solvers.monitor import Monitor
+
+
+def fit_gated(
+    problem: Problem, gates: NDArray, bias: bool, monitor: Monitor, start: GatedNetwork | None
+) -> Fit:
+    design = Design(problem, _gated_features, gates)
+    solution = solve_groups(design, monitor, start and (start.weights, start.output_bias))
+    network = GatedNetwork(gates, solution.weights, solution.intercept, bias)
+    return Fit(network, Scope.GATES, solution.limit)
+
+
+def largest_gate_price(problem: Problem, gates: NDArray) -> float:
+    """The least alpha at which no gate is used."""
+    design = Design(problem, _gated_features, gates)
+    design.move_to(np.zeros(design.shape), problem.best_constant)
+    return float(np.linalg.norm(design.correlate("residuals")[0], axis=(1, 2)).max())
+
+
+def require_room_for_gates(problem: Problem, count: int) -> None:
+    rows = problem.rows
+    masks = rows.n_rows / 8 + 2 * rows.block_rows + 8 * min(rows.n_rows, 1024)
+    require_memory(
+        count * (masks + 160 * rows.n_columns * rows.n_outputs),
+        purpose=f"{count:,} gates on {rows.n_rows:,} rows",
+        remedy="Use fewer gates.",
+    )
+
+
+def _gated_features(block: Block, gates: Array) -> Features:
+    return masked_features(open_gates(block.X, gates), block.X)

@@ -1,0 +1,110 @@
+"""A ReLU network on grown or given patterns, finished for the scope of its certificate."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.certificates import Scope
+from surefit.certificates.problem import Problem
+from surefit.networks.atoms import Atoms, unit_rows
+from surefit.networks.relu_atoms import ReLUFamily
+from surefit.search.fit import Fit
+from surefit.search.grow import grow
+from surefit.solvers.cones import solve_cones
+from surefit.solvers.directed import Directed
+from surefit.solvers.groups import solve_groups
+from surefit.solvers.monitor import Monitor
+from surefit.solvers.strengths import neuron_design
+
+_GROWING_SHARE = 0.7  # Of the time limit; the certificate gets the rest.
+_FINISHING_STEPS = 200
+
+
+def fit_grown(
+    problem: Problem,
+    family: ReLUFamily,
+    scope: Scope | None,
+    monitor: Monitor,
+    rng: np.random.Generator,
+    start: Atoms | None,
+) -> Fit:
+    """`scope=None` certifies the patterns where that costs about as much as growing them."""
+    if start is None:
+        start = Atoms.none(family.slots * problem.rows.n_columns, problem.best_constant)
+    growing = replace(monitor, deadline=monitor.deadline.share(_GROWING_SHARE))
+    atoms, limit = grow(problem, family, start, rng, growing)
+    if scope is None:
+        affordable = len(atoms) * problem.rows.n_columns <= 2000 and not problem.loss.coupled
+        scope = Scope.PATTERNS if affordable and limit != "time_limit" else Scope.NEURONS
+    finishing = replace(monitor, max_iter=_FINISHING_STEPS)
+    if scope == Scope.NEURONS:
+        fit = _refit_outputs(problem, family, atoms, finishing)
+    else:
+        hidden = unit_rows(atoms.hidden) * atoms.strengths[:, None]
+        directed = Directed.one_each(unit_rows(atoms.output))
+        fit = _fit_cones(problem, family, hidden, directed, finishing, (hidden, atoms.intercept))
+    return replace(fit, limit=limit or fit.limit)
+
+
+def fit_patterns(
+    problem: Problem,
+    family: ReLUFamily,
+    gates: NDArray,
+    scope: Scope | None,
+    monitor: Monitor,
+    start: Atoms | None,
+) -> Fit:
+    """Each gate (a column) gives an atom for both signs of each output."""
+    directed = Directed.both_signs(gates.shape[1], problem.rows.n_outputs)
+    placed = None if start is None else _place(problem, family, gates, directed, start)
+    if scope != Scope.NEURONS:
+        return _fit_cones(problem, family, gates.T, directed, monitor, placed)
+    # The bounds on the way are for the patterns, not for the scope that was asked for.
+    on_the_way = monitor.unrecorded()
+    fit = _fit_cones(problem, family, gates.T, directed, on_the_way, placed)
+    monitor.history.extend(step._replace(lower_bound=0.0) for step in on_the_way.history)
+    refitted = _refit_outputs(problem, family, family.atoms(fit.network), monitor)  # type: ignore[arg-type]
+    return replace(refitted, limit=fit.limit or refitted.limit)
+
+
+def _fit_cones(
+    problem: Problem,
+    family: ReLUFamily,
+    anchors: NDArray,
+    directed: Directed,
+    monitor: Monitor,
+    start: tuple[NDArray, NDArray] | None,
+) -> Fit:
+    solution = solve_cones(problem, family, anchors, directed, monitor, start)
+    return Fit(family.network(solution.atoms), Scope.PATTERNS, solution.limit, solution.proof)
+
+
+def _refit_outputs(problem: Problem, family: ReLUFamily, atoms: Atoms, monitor: Monitor) -> Fit:
+    """Free the output weights: a group lasso with one group for each neuron."""
+    weights = unit_rows(atoms.output) * atoms.strengths[:, None]
+    design = neuron_design(problem, family, atoms.hidden)
+    solution = solve_groups(design, monitor, (weights[:, None, :], atoms.intercept))
+    refitted = Atoms(unit_rows(atoms.hidden), solution.weights[:, 0, :], solution.intercept)
+    return Fit(family.network(refitted.balanced()), Scope.NEURONS, solution.limit)
+
+
+def _place(
+    problem: Problem, family: ReLUFamily, gates: NDArray, directed: Directed, start: Atoms
+) -> tuple[NDArray, NDArray] | None:
+    """An earlier network's neurons as directed atoms, leaving out any that fit no cone."""
+    X = problem.rows.gather(lambda block: block.X)
+    sides = 2 * family.patterns(X, gates.T).astype(np.float64) - 1
+    hidden = np.zeros((len(directed), len(gates)))
+    unit_X = unit_rows(X)
+    for u, a, strength in zip(
+        unit_rows(start.hidden), unit_rows(start.output), start.strengths, strict=True
+    ):
+        products = unit_X @ u
+        pattern = np.argmax(products @ sides)
+        atom = np.flatnonzero(
+            (directed.patterns == pattern) & (directed.directions @ a > 1 - 1e-12)
+        )
+        if len(atom) and np.min(products * sides[:, pattern]) >= -2e-9:
+            hidden[atom[0]] += strength * u
+    return (hidden, start.intercept) if hidden.any() else None

@@ -1,0 +1,1 @@
+"""Convex programs over given patterns."""

@@ -1,0 +1,148 @@
+"""The linear map from pattern weights to outputs, and the loss's quadratic model through it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.certificates.problem import Problem, score_outputs
+from surefit.losses import Loss
+from surefit.networks.features import Features
+from surefit.rows import Array, Block, namespace
+
+_LEAST_CAUTION = 1e-10
+
+
+class Design:
+    """P patterns with weights W of shape (P, size, c), where size is `slots` times X's columns.
+
+    `build(block, *arguments)` gives each block's `Features`, with `slots` masks for each pattern.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        build: Callable[..., Features],
+        *arguments: Any,
+        slots: int = 1,
+    ) -> None:
+        self.problem, self.slots = problem, slots
+        n_masks, d, self.gram_speedup = problem.rows.each(_install, build, *arguments)[0]
+        self.shape = (n_masks // slots, slots * d, problem.rows.n_outputs)
+
+    def move_to(self, W: NDArray, intercept: NDArray) -> float:
+        """The loss at these weights, whose outputs and residuals stay in the blocks."""
+        return float(self.problem.rows.sum(_score, self.problem.loss, self.by_mask(W), intercept))
+
+    def correlate(self, key: str) -> tuple[NDArray, NDArray]:
+        """The weighted `state[key]` against each pattern's features, and against the intercept."""
+        by_mask, sums = self.problem.rows.sum(_correlate, key)
+        return by_mask.reshape(self.shape), sums
+
+    def by_mask(self, W: NDArray) -> NDArray:
+        return W.reshape(len(W) * self.slots, self.shape[1] // self.slots, W.shape[2])
+
+    def mask_indices(self, patterns: NDArray) -> NDArray:
+        return (self.slots * patterns[:, None] + np.arange(self.slots)).ravel()
+
+
+@dataclass(frozen=True)
+class Gram:
+    """One output's Hessian in some patterns' weights, with the intercept eliminated from it.
+
+    `cross` is the Hessian between those weights and the intercept, and `total` the intercept's own.
+    """
+
+    matrix: NDArray
+    cross: NDArray
+    total: float
+
+
+class Curvature:
+    """The loss's Hessian at the design's current outputs.
+
+    `product` is exact. `gram` and `diagonal` leave out softmax's coupling between classes, so for
+    that loss they only precondition.
+    """
+
+    def __init__(self, design: Design, caution: float) -> None:
+        self.design = design
+        rows, loss = design.problem.rows, design.problem.loss
+        # One entry if all outputs share their curvature, else one for each.
+        self.totals = rows.sum(_store_curvature, loss, max(caution, _LEAST_CAUTION))
+        self.exact = not loss.coupled
+
+    def product(self, W: NDArray, intercept: NDArray) -> tuple[NDArray, NDArray]:
+        design = self.design
+        by_mask, sums = design.problem.rows.sum(_product, design.by_mask(W), intercept)
+        return by_mask.reshape(design.shape), sums
+
+    def gram(self, patterns: NDArray, output: int) -> Gram:
+        design, total = self.design, float(self.totals[output])
+        # A preconditioner needs only a few rows for each of its columns.
+        budget = np.inf if self.exact else 500 + 4 * len(patterns) * design.shape[1]
+        masks = design.mask_indices(patterns)
+        matrix, cross, total = design.problem.rows.sum(_gram, masks, output, budget / total)
+        if not design.problem.fit_intercept:
+            return Gram(matrix, np.zeros_like(cross), np.inf)
+        matrix -= np.outer(cross / total, cross)
+        return Gram(matrix, cross, float(total))
+
+    def diagonal(self, output: int) -> NDArray:
+        """Each row's weighted curvature, on this machine."""
+        return self.design.problem.rows.gather(lambda block: block.state["separable"][:, output])
+
+
+def first_caution(loss: Loss) -> float:
+    return 0.1 if loss.kinked else 1e-4
+
+
+def _install(block: Block, build: Callable[..., Features], *arguments: Any) -> tuple[Any, ...]:
+    features = block.state["features"] = build(block, *arguments)
+    return features.n_masks, features.X.shape[1], features.gram_speedup
+
+
+def _score(block: Block, loss: Loss, W: Array, intercept: Array) -> Array:
+    return score_outputs(block, loss, block.state["features"].outputs(W) + intercept)
+
+
+def _correlate(block: Block, key: str) -> tuple[Array, Array]:
+    return _pull_back(block, block.weight * block.state[key])
+
+
+def _pull_back(block: Block, Z: Array) -> tuple[Array, Array]:
+    return block.state["features"].correlations(Z), namespace(Z).sum(Z, axis=0)
+
+
+def _store_curvature(block: Block, loss: Loss, caution: float) -> Array:
+    diagonal, coupling = loss.curvature(block.state["outputs"], block.Y, caution)
+    separable = block.weight * (diagonal if coupling is None else diagonal - coupling * coupling)
+    block.state.update(diagonal=diagonal, coupling=coupling, separable=separable)
+    return namespace(separable).sum(separable, axis=0)
+
+
+def _product(block: Block, W: Array, intercept: Array) -> tuple[Array, Array]:
+    outputs = block.state["features"].outputs(W) + intercept
+    bent, coupling = block.state["diagonal"] * outputs, block.state["coupling"]
+    if coupling is not None:
+        bent -= coupling * namespace(bent).sum(coupling * outputs, axis=1, keepdims=True)
+    return _pull_back(block, block.weight * bent)
+
+
+def _gram(block: Block, masks: Array, output: int, density: float) -> tuple[Array, Array, Array]:
+    xp, features = namespace(block.X), block.state["features"]
+    weight = block.state["separable"][:, output]
+    if np.isfinite(density):
+        weight = _thinned(weight, density)
+    cross = xp.take(features.correlations(weight[:, None]), masks, axis=0)
+    return features.gram(masks, weight), xp.reshape(cross, (-1,)), xp.sum(weight)
+
+
+def _thinned(weight: Array, density: float) -> Array:
+    """Keep about `density` rows for each unit of weight, and reweight them to stand for the rest."""
+    xp = namespace(weight)
+    chance = xp.clip(density * weight, 1e-300, 1.0)
+    count = xp.floor(xp.cumulative_sum(chance, include_initial=True) + 0.5)
+    return xp.where(count[1:] > count[:-1], weight / chance, 0.0)

@@ -1,0 +1,239 @@
+"""The group lasso over a design's patterns, by Newton's method on the group norms.
+
+Since `|w| = min over eta >= 0 of (|w|^2 / eta + eta) / 2`, the weights at fixed eta solve a ridge
+problem, and what remains is smooth and convex in the few numbers eta. Losses that are not quadratic
+are replaced by their quadratic model at each step.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import LinAlgError
+
+from surefit.certificates import Status
+from surefit.certificates.dual import propose_dual
+from surefit.rows import Array, Block, namespace
+from surefit.solvers.best_dual import BestDual
+from surefit.solvers.design import Curvature, Design, first_caution
+from surefit.solvers.linear import conjugate_gradients, nonnegative_step
+from surefit.solvers.monitor import Monitor
+from surefit.solvers.ridge import Factors, Ridge
+
+_FIRST_WORKING_SET = 256
+_STEPS_WITHOUT_GAIN = 8
+
+
+@dataclass(frozen=True)
+class GroupSolution:
+    """Weights (P, size, c) and intercept (c,). The dual point is in the blocks' state."""
+
+    weights: NDArray
+    intercept: NDArray
+    limit: Status | None
+
+
+@dataclass(frozen=True)
+class _Point:
+    """Weights with the value and minus the gradient of the loss, or of its model, there."""
+
+    W: NDArray
+    intercept: NDArray
+    loss: float
+    pull: NDArray
+    intercept_pull: NDArray
+
+    def objective(self, alpha: float) -> float:
+        return self.loss + alpha * float(_norms(self.W).sum())
+
+
+def solve_groups(
+    design: Design, monitor: Monitor, start: tuple[NDArray, NDArray] | None = None
+) -> GroupSolution:
+    """Minimise the loss plus `alpha * sum_j |W_j|`, from zero or from (weights, intercept)."""
+    problem, best_dual = design.problem, BestDual(design.problem)
+    point = best = _measure(design, np.zeros(design.shape), problem.best_constant)
+    best_dual.offer(_price(design, point))
+    newton = _NormNewton(design, monitor, point)
+    if start is not None and not monitor.closed(point.loss, best_dual.value):
+        point = newton.restart(_measure(design, *start))
+        best = min(best, point, key=lambda candidate: candidate.objective(problem.alpha))
+        best_dual.offer(_price(design, point))
+
+    n_steps = last_gain = 0
+    objective, limit = best.objective(problem.alpha), None
+    while not monitor.closed(objective, best_dual.value):
+        if (limit := monitor.limit(n_steps)) or n_steps - last_gain >= _STEPS_WITHOUT_GAIN:
+            break
+        shortfall = objective - best_dual.value
+        try:
+            point = newton.step(point, gap=min(shortfall / objective, 1))
+        except LinAlgError:
+            break
+        n_steps += 1
+        best_dual.offer(_price(design, point))
+        if point.objective(problem.alpha) <= objective:
+            best, objective = point, point.objective(problem.alpha)
+        if objective - best_dual.value < 0.9999 * shortfall:
+            last_gain = n_steps
+        monitor.record(objective, best_dual.value)
+    best_dual.restore()
+    return GroupSolution(best.W, best.intercept, limit)
+
+
+class _NormNewton:
+    """The state that one step hands to the next: eta, the damping, and what is factorised."""
+
+    def __init__(self, design: Design, monitor: Monitor, origin: _Point) -> None:
+        self._design, self._monitor, self._alpha = design, monitor, design.problem.alpha
+        self._damping, self._caution = 1e-3, first_caution(design.problem.loss)
+        self._mean_square = float(design.problem.rows.sum(_mean_square))
+        self._ridge: Ridge | None = None
+        self._factors: Factors | None = None
+
+        scores = _norms(origin.pull)
+        strongest = np.argsort(-scores, kind="stable")[:_FIRST_WORKING_SET]
+        strongest = strongest[scores[strongest] > 0]
+        self._eta = np.zeros(len(scores))
+        if len(strongest):
+            self._eta[strongest] = np.sqrt(2 * origin.loss / self._mean_square) / len(strongest)
+
+    def restart(self, point: _Point) -> _Point:
+        if point.W.any():
+            self._eta = _norms(point.W)
+        return point
+
+    def step(self, point: _Point, gap: float) -> _Point:
+        """The next point. The design is at `point` before, and at the result after."""
+        loss = self._design.problem.loss
+        accuracy = self._alpha * 0.03 * max(min(gap, 0.1), self._monitor.tol)
+        if self._ridge is None or not loss.quadratic:
+            self._ridge = Ridge(Curvature(self._design, self._caution), self._mean_square)
+            self._factors = None
+        model = point
+        if self._factors is None:
+            self._factors = self._ridge.factorise(self._eta, self._working_set(point))
+            model = self._solve_ridge(point, self._eta, self._factors, accuracy)
+        for _ in range(10):
+            model = self._improve_eta(self._ridge, model, accuracy)
+            # The line search needs a model point that beats the current one.
+            descends = model.objective(self._alpha) < point.objective(self._alpha)
+            if loss.quadratic or descends or self._monitor.deadline.expired:
+                break
+        if loss.quadratic:
+            return _measure(self._design, model.W, model.intercept)
+        return self._search_line(point, model)
+
+    def _working_set(self, point: _Point) -> NDArray:
+        """The patterns in use, and the strongest of those that would lower the objective."""
+        used, scores = self._eta > 0, _norms(point.pull)
+        wanted = np.flatnonzero(~used & (scores > self._alpha))
+        strongest = np.argsort(-scores[wanted], kind="stable")[: max(64, used.sum())]
+        return np.union1d(np.flatnonzero(used), wanted[strongest])
+
+    def _improve_eta(self, ridge: Ridge, model: _Point, accuracy: float) -> _Point:
+        assert self._factors is not None
+        working, Q = self._working_set(model), model.pull / self._alpha
+        if not len(working):
+            return self._solve_ridge(model, self._eta, self._factors, accuracy)
+        hessian, s = self._factors.eta_hessian(working, Q), _norms(Q[working])
+        # Newton on 1 / s = 1, which is nearly linear in eta. The plain gradient is (1 - s^2) / 2.
+        gradient = s * s * (1 - s)
+        value = self._bound_from_above(model, self._eta)
+        while self._damping < 1e8 and not self._monitor.deadline.expired:
+            eta = np.zeros_like(self._eta)
+            eta[working] = nonnegative_step(hessian, gradient, self._eta[working], self._damping)
+            factors = ridge.factorise(eta, working)
+            trial = self._solve_ridge(model, eta, factors, accuracy)
+            if self._bound_from_above(trial, eta) <= value + 1e-14 * abs(value):
+                self._eta, self._factors = eta, factors
+                self._damping = max(self._damping / 10, 1e-10)
+                return trial
+            self._damping = max(10 * self._damping, 1e-3)
+        if self._damping >= 1e8:
+            raise LinAlgError("No step in the group norms lowers the objective.")
+        return model
+
+    def _bound_from_above(self, point: _Point, eta: NDArray) -> float:
+        used = eta > 0
+        ridge_term = np.sum(_norms(point.W[used]) ** 2 / eta[used])
+        return point.loss + self._alpha / 2 * float(ridge_term + eta.sum())
+
+    def _solve_ridge(self, base: _Point, eta: NDArray, factors: Factors, accuracy: float) -> _Point:
+        """Minimise the quadratic model plus the ridge term, starting at `base`."""
+        assert self._ridge is not None
+        curvature, shape, c = self._ridge.curvature, self._design.shape, self._design.shape[2]
+        problem, used = self._design.problem, (eta > 0)[:, None, None]
+        stiffness = self._alpha / np.where(used, eta[:, None, None], np.inf)
+
+        def split(vector: NDArray) -> tuple[NDArray, NDArray]:
+            return vector[:-c].reshape(shape), vector[-c:]
+
+        def apply(vector: NDArray) -> NDArray:
+            W, intercept = split(vector)
+            bent, bent_intercept = curvature.product(W, intercept)
+            return np.append(bent + stiffness * W, bent_intercept)
+
+        def precondition(vector: NDArray) -> NDArray:
+            solution = np.append(*factors.solve(*split(vector))).reshape(-1, c)
+            if problem.loss.coupled:
+                # Softmax ignores a shift of all classes, so the optimum has none.
+                solution -= solution.mean(axis=1, keepdims=True)
+            return solution.ravel()
+
+        def good_enough(left_over: NDArray) -> bool:
+            W, intercept = split(left_over)
+            error = _norms(used * W).max(initial=0)
+            error += problem.fit_intercept * np.abs(intercept).max()
+            return error <= accuracy or self._monitor.deadline.expired
+
+        # The step first clears the patterns that leave. Then the solve moves only those in use.
+        cleared = np.append(np.where(used, 0, -base.W), np.zeros(c))
+        right = np.append(base.pull - stiffness * base.W, base.intercept_pull)
+        if cleared.any():
+            right -= apply(cleared)
+        step, left_over = conjugate_gradients(apply, precondition, right, good_enough, 200)
+        step, intercept_step = split(step + cleared)
+        W, (left_over, intercept_pull) = used * (base.W + step), split(left_over)
+        pull = left_over + stiffness * W
+        gain = (
+            np.vdot(base.pull + pull, step)
+            + (base.intercept_pull + intercept_pull) @ intercept_step
+        )
+        return _Point(
+            W, base.intercept + intercept_step, base.loss - gain / 2, pull, intercept_pull
+        )
+
+    def _search_line(self, point: _Point, model: _Point) -> _Point:
+        before = point.objective(self._alpha)
+        promised, length = before - model.objective(self._alpha), 1.0
+        while True:
+            W = (1 - length) * point.W + length * model.W
+            intercept = (1 - length) * point.intercept + length * model.intercept
+            loss = self._design.move_to(W, intercept)
+            gain = before - loss - self._alpha * _norms(W).sum()
+            if gain >= 0.1 * length * promised - 1e-14 * before or length < 1e-6:
+                break
+            length /= 2
+        self._caution = self._caution / 10 if length == 1 else min(1, self._caution * 4 / length)
+        return _Point(W, intercept, loss, *self._design.correlate("residuals"))
+
+
+def _measure(design: Design, W: NDArray, intercept: NDArray) -> _Point:
+    return _Point(W, intercept, design.move_to(W, intercept), *design.correlate("residuals"))
+
+
+def _price(design: Design, point: _Point) -> float:
+    """Propose the dual point of the design's current residuals, and return its price."""
+    propose_dual(design.problem)
+    pull = design.correlate("dual")[0] if design.problem.fit_intercept else point.pull
+    return float(_norms(pull).max(initial=0))
+
+
+def _norms(W: NDArray) -> NDArray:
+    return np.sqrt(np.einsum("pkc,pkc->p", W, W))
+
+
+def _mean_square(block: Block) -> Array:
+    X = block.state["features"].X
+    return namespace(X).sum(block.weight * X * X)
