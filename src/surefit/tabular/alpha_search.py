@@ -1,17 +1,16 @@
 """The choice of alpha: one warm path per split, followed until held-out rows stop improving."""
 
 import copy
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
 
 from surefit.runtime.deadline import Deadline
 from surefit.runtime.progress import Report
 from surefit.tabular.holdout import Split
+from surefit.tabular.member_fits import carry_on
 from surefit.tabular.metrics import Scores
 from surefit.tabular.targets import Member, Target
 
@@ -35,6 +34,7 @@ class Choice:
     member: Member
     scores: Scores
     baseline_scores: Scores
+    cut_short: bool = False
 
 
 def choose_alpha(
@@ -63,7 +63,9 @@ def choose_alpha(
     least_error, failures = np.inf, 0
     for alpha in alphas:
         for member, split in zip(members, splits, strict=True):
-            _take_step(member, alpha, inputs, y, split.train, deadline)
+            rows = np.flatnonzero(split.train)
+            member.set_params(alpha=alpha)
+            carry_on(member, inputs[rows], y[rows], split.train[rows], deadline)
         outputs = np.concatenate(
             [target.outputs(m, inputs[rows]) for m, rows in zip(members, held_out, strict=True)]
         )
@@ -76,51 +78,15 @@ def choose_alpha(
             least_error, failures = error, 0
         elif n_neurons:  # While alpha zeroes the network, the path has not begun.
             failures += 1
-        if failures == _PATIENCE or deadline.expired:
+        if deadline.expired:
+            return replace(choice, cut_short=True)
+        if failures == _PATIENCE:
             break
     return choice
-
-
-def refit(
-    choice: Choice,
-    inputs: NDArray,
-    y: NDArray,
-    weight: NDArray,
-    *,
-    certify: str,
-    verbose: bool | int,
-    deadline: Deadline,
-) -> Member:
-    """Carry the chosen network on to all rows, and certify it."""
-    member = choice.member
-    fresh = type(member)(
-        alpha=choice.alpha, certify=certify, random_state=member.random_state, verbose=verbose
-    )
-    # A network that has not met every class has too few outputs to start from.
-    if hasattr(member, "classes_") and len(member.classes_) <= y.max():
-        member = fresh
-    settings = fresh.get_params()
-    member.set_params(**settings | {"warm_start": True, "max_time": _time_left(deadline)})
-    return member.fit(inputs, y, sample_weight=weight).set_params(**settings)
 
 
 def _path_member(target: Target, seed: int) -> Member:
     # A step only has to rank its alpha, so it is short and proves little.
     return target.new_member().set_params(
-        warm_start=True, certify="neurons", tol=1e-2, max_iter=_ROUNDS_PER_STEP, random_state=seed
+        certify="neurons", tol=1e-2, max_iter=_ROUNDS_PER_STEP, random_state=seed
     )
-
-
-def _take_step(
-    member: Member, alpha: float, inputs: NDArray, y: NDArray, weight: NDArray, deadline: Deadline
-) -> None:
-    rows = np.flatnonzero(weight)
-    member.set_params(alpha=alpha, max_time=_time_left(deadline))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        member.fit(inputs[rows], y[rows], sample_weight=weight[rows])
-
-
-def _time_left(deadline: Deadline) -> float | None:
-    """The deadline as a member's `max_time`, which must be positive."""
-    return None if deadline.remaining == np.inf else max(deadline.remaining, 1e-9)

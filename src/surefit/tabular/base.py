@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
@@ -16,12 +16,13 @@ from surefit.certificates import Certificate
 from surefit.runtime.deadline import Deadline, interruptible
 from surefit.runtime.errors import InputError
 from surefit.runtime.progress import progress
-from surefit.tabular.alpha_search import ALPHAS, Choice, choose_alpha, refit
+from surefit.tabular.alpha_search import ALPHAS, Choice, choose_alpha
 from surefit.tabular.encoder import ID_LIKE, fit_encoder
 from surefit.tabular.frames import Name, as_frame, has_names, listed, matched
-from surefit.tabular.holdout import Split, make_splits
+from surefit.tabular.holdout import Split, make_splits, names_its_splits
+from surefit.tabular.member_fits import carry_on, warn_if_unfinished
 from surefit.tabular.preparation import Preparation
-from surefit.tabular.settings import check_settings, thread_count
+from surefit.tabular.settings import check_settings, draw_seed, thread_count
 from surefit.tabular.targets import Member, Target
 from surefit.tabular.training_table import (
     LabelledRows,
@@ -36,8 +37,8 @@ from surefit.tabular.training_table import (
 # The rest of `max_time` is kept for the refit on all rows.
 _SEARCH_SHARE = 0.6
 
-# New rows often pass the training range a little. Only this much further is worth a warning.
-_RANGE_MARGIN = 0.25
+# New rows often pass the training range a little. Only this many widths of it is worth a warning.
+_RANGE_MARGIN = 1.0
 
 
 class TabularEstimator(BaseEstimator, ABC):
@@ -110,7 +111,7 @@ class TabularEstimator(BaseEstimator, ABC):
         inputs = encoder.encode(merged.cells, np.arange(len(distinct.first)))
         encoded = target.encode(rows.y[distinct.first])
 
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        seed = draw_seed(self.random_state)
         splits = self._usable_splits(rows, merged, target, encoded, (X, y, groups), seed)
         with progress("Choosing alpha", verbose=self.verbose) as report:
             choice = choose_alpha(
@@ -123,19 +124,21 @@ class TabularEstimator(BaseEstimator, ABC):
                 deadline=deadline.share(_SEARCH_SHARE),
                 report=report,
             )
+        member = choice.member.set_params(**self._final_settings(target, choice.alpha, seed))
         # On the rows as they were given, so that the proof lines up with the training table.
-        all_encoded = encoded[distinct.inverse]
-        member = refit(
-            choice,
-            inputs[distinct.inverse],
-            all_encoded,
-            target.weigh(all_encoded, rows.weight),
-            certify=self.certify,
-            verbose=self.verbose,
-            deadline=deadline,
-        )
+        inputs, encoded = inputs[distinct.inverse], encoded[distinct.inverse]
+        carry_on(member, inputs, encoded, target.weigh(encoded, rows.weight), deadline)
+
         fitted_on = np.bincount(rows.used, minlength=rows.n_given) > 0
         self._keep(member, Preparation(encoder, target, fitted_on), choice, names, ignored)
+        warn_if_unfinished(
+            member.certificate_, cut_short=choice.cut_short, interrupted=deadline.interrupted
+        )
+
+    def _final_settings(self, target: Target, alpha: float, seed: int) -> dict[str, Any]:
+        """The path's shortcuts are undone: all else is at a member's defaults."""
+        own = {"alpha": alpha, "certify": self.certify, "verbose": self.verbose}
+        return target.new_member().get_params() | own | {"random_state": seed}
 
     def _usable_splits(
         self,
@@ -152,7 +155,7 @@ class TabularEstimator(BaseEstimator, ABC):
             for split in make_splits(self.cv, rows, merged, given=given, classes=classes, seed=seed)
             if split.held_out.any() and target.can_learn(encoded[split.train > 0])
         ]
-        if not splits and self.cv is not None:
+        if not splits and names_its_splits(self.cv):
             raise InputError(
                 "No split in cv has both rows to hold out and enough rows or classes to train on. "
                 "Pass other splits, or cv=None."

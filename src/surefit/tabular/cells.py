@@ -25,7 +25,7 @@ class Kind(StrEnum):
 
 def kind_of(column: pd.Series) -> Kind:
     """Decided by the type of the cells that are present. Text is never parsed to find out."""
-    content = _content(column)
+    content = _content(column[_is_present(column)] if column.dtype == object else column)
     if content in _NUMBERS | _DURATIONS:
         return Kind.NUMBER
     return Kind.DATE if content in _DATES else Kind.CATEGORY
@@ -38,10 +38,9 @@ def read_cells(column: pd.Series, kind: Kind) -> NDArray:
     """
     if kind is Kind.CATEGORY:
         return _read_categories(column)
-    present = column.notna().to_numpy()
-    if column.dtype.kind == "O":
+    if column.dtype.kind == "O":  # Text and categoricals too.
         column = column.astype(object)
-        present = present & column.where(present).ne("").to_numpy()
+    present = _is_present(column)
     cells = column[present]
     values = np.full(len(column), np.nan)
     if len(cells):
@@ -55,8 +54,15 @@ def read_cells(column: pd.Series, kind: Kind) -> NDArray:
     return values
 
 
+def _is_present(column: pd.Series) -> NDArray:
+    present = column.notna().to_numpy()
+    if column.dtype == object:
+        return present & [not isinstance(cell, str) or cell != "" for cell in column]
+    return present
+
+
 def _content(column: pd.Series) -> str:
-    content = pd.api.types.infer_dtype(column.dropna() if column.dtype == object else column)
+    content = pd.api.types.infer_dtype(column)
     if content == "complex":
         raise InputError(
             f"Complex data not supported, and column {column.name!r} is complex. "

@@ -64,8 +64,8 @@ class OneHotColumn:
 
     def encode(self, cells: NDArray) -> NDArray:
         codes = pd.Index(self.levels, dtype=object).get_indexer(cells)
-        inputs = np.vstack([np.eye(self.width) - self.shares, np.zeros(self.width)])
-        return inputs[codes]
+        one_hot = codes[:, None] == np.arange(self.width)
+        return np.where(codes[:, None] < 0, 0, one_hot - np.array(self.shares))
 
 
 Column = OneHotColumn | ScaledColumn

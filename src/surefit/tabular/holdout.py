@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from surefit.tabular.identifiers import FEW_VALUES
 from surefit.tabular.training_table import LabelledRows, MergedRows
 
 N_FOLDS = 5
+MAX_SPLITS = 200
 NEVER_HELD_OUT = -1
 
 # A small table takes further folds until about this many rows have been held out.
@@ -48,6 +50,11 @@ def assign_folds(
     return folds
 
 
+def names_its_splits(cv: Any) -> bool:
+    """Whether `cv` is a splitter or a list of splits, and so leaves no choice."""
+    return cv is not None and not isinstance(cv, Integral)
+
+
 def make_splits(
     cv: Any,
     rows: LabelledRows,
@@ -59,20 +66,29 @@ def make_splits(
 ) -> list[Split]:
     """The splits that `cv` asks for. `given` is the X, y and groups that were passed to `fit`."""
     groups = given[2]
-    if cv is not None and not isinstance(cv, Integral):
-        pairs = cv.split(*given) if hasattr(cv, "split") else cv
-        return [_split(rows, merged, *_masks(pair, rows)) for pair in pairs]
+    if names_its_splits(cv):
+        pairs = list(islice(cv.split(*given) if hasattr(cv, "split") else cv, MAX_SPLITS + 1))
+        _require_few(len(pairs))
+        return [_split(rows, merged, *_times_taken(pair, rows)) for pair in pairs]
     n_folds = N_FOLDS if cv is None else int(cv)
+    _require_few(n_folds)
     n_distinct = len(merged.distinct.first)
     n_used = n_folds if cv else min(math.ceil(N_FOLDS * _ENOUGH_ROWS / n_distinct), N_FOLDS)
     if groups is not None:
         folds = _group_folds(groups, rows, n_folds, seed)
-    elif _is_count_table(merged):
-        return list(_dealt_splits(merged.distinct.weight, n_folds, seed))[:n_used]
+    elif _is_count_table(merged, rows.copy_weight):
+        return list(_dealt_splits(merged.distinct.weight, rows.copy_weight, n_folds, seed))[:n_used]
     else:
         folds = assign_folds(merged.distinct.hashes, seed=seed, n_folds=n_folds, classes=classes)
         folds = folds[merged.distinct.inverse]
-    return [_split(rows, merged, folds != k, folds == k) for k in range(min(n_used, len(folds)))]
+    return [_split(rows, merged, folds != k, folds == k) for k in range(n_used)]
+
+
+def _require_few(n_splits: int) -> None:
+    if n_splits > MAX_SPLITS:
+        raise InputError(
+            f"cv has over {MAX_SPLITS} splits, and each needs a path of fits. Pass fewer."
+        )
 
 
 def _split(rows: LabelledRows, merged: MergedRows, train: NDArray, held_out: NDArray) -> Split:
@@ -81,7 +97,7 @@ def _split(rows: LabelledRows, merged: MergedRows, train: NDArray, held_out: NDA
     return Split(*(np.bincount(inverse, rows.weight * taken) for taken in (train, held_out)))
 
 
-def _masks(pair: Any, rows: LabelledRows) -> list[NDArray]:
+def _times_taken(pair: Any, rows: LabelledRows) -> list[NDArray]:
     try:
         train, held_out = (np.arange(rows.n_given)[np.asarray(side)] for side in pair)
         return [np.bincount(side, minlength=rows.n_given)[rows.used] for side in (train, held_out)]
@@ -105,7 +121,7 @@ def _group_folds(groups: Any, rows: LabelledRows, n_folds: int, seed: int) -> ND
     return assign_folds(pd.util.hash_array(names), seed=seed, n_folds=n_folds)[codes]
 
 
-def _is_count_table(merged: MergedRows) -> bool:
+def _is_count_table(merged: MergedRows, copy_weight: float) -> bool:
     """Whether a few discrete rows are repeated often.
 
     New rows will then repeat them too. Holding out all copies of a row would instead ask for a
@@ -114,14 +130,14 @@ def _is_count_table(merged: MergedRows) -> bool:
     weight = merged.distinct.weight
     return (
         len(weight) <= _COUNT_TABLE_ROWS
-        and weight.mean() >= _COUNT_TABLE_REPEATS
+        and weight.mean() >= _COUNT_TABLE_REPEATS * copy_weight
         and all(len(pd.unique(cells)) <= FEW_VALUES for cells in merged.cells.values())
     )
 
 
-def _dealt_splits(weight: NDArray, n_folds: int, seed: int) -> Iterator[Split]:
+def _dealt_splits(weight: NDArray, copy_weight: float, n_folds: int, seed: int) -> Iterator[Split]:
     """Deal the copies of each row out to the folds at random."""
-    copies = np.ceil(weight.clip(max=2.0**50)).astype(np.int64)
+    copies = np.ceil(weight.clip(max=2.0**50 * copy_weight) / copy_weight).astype(np.int64)
     dealt = np.random.default_rng(seed).multinomial(copies, np.full(n_folds, 1 / n_folds))
     for held_out in dealt.T:
         yield Split((copies - held_out) * (weight / copies), held_out * (weight / copies))

@@ -30,7 +30,7 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
         Seconds for the whole fit. At the limit, or at Ctrl-C, the best model so far is kept.
     n_jobs : int, optional
         The most threads to use in the fit. None leaves the numerical libraries' own setting.
-    random_state : int or RandomState, optional
+    random_state : int, RandomState or Generator, optional
     verbose : bool
         Show progress on standard error.
 

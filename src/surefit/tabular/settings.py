@@ -1,48 +1,33 @@
-"""Checks of the tabular estimators' arguments, made before any work."""
+"""The tabular estimators' arguments, checked before any work."""
 
-import math
 import os
-from collections.abc import Callable, Iterable, Mapping
-from numbers import Integral, Real
+from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
+import numpy as np
+from sklearn.utils import check_random_state
+
+from surefit.estimators.validation import check_choice, check_positive, is_count
 from surefit.runtime.errors import InputError
 
-_SCOPES = ("auto", "neurons", "patterns")
-
-
-def _is_number(value: Any, kind: type = Real) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
-
-
-def _is_cv(value: Any) -> bool:
-    if _is_number(value, Integral):
-        return value >= 2
-    return not isinstance(value, str) and (hasattr(value, "split") or isinstance(value, Iterable))
-
-
-# For each argument that may also be None: what else it may be, and that in words.
-_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "alpha": (
-        lambda value: _is_number(value) and 0 < value < math.inf,
-        "a positive number, since a certificate needs a penalty",
-    ),
-    "cv": (_is_cv, "a number of folds from 2, a splitter or a list of (train, test) positions"),
-    "max_time": (lambda value: _is_number(value) and value > 0, "a positive number of seconds"),
-    "n_jobs": (
-        lambda value: _is_number(value, Integral) and value != 0,
-        "a number of threads, with -1 for all",
-    ),
-}
+_SEEDS = 2**31 - 1
 
 
 def check_settings(settings: Mapping[str, Any]) -> None:
-    for name, (is_valid, wanted) in _RULES.items():
-        if settings[name] is not None and not is_valid(settings[name]):
-            raise InputError(f"{name}={settings[name]!r} cannot be used. Pass None or {wanted}.")
-    if settings["certify"] not in _SCOPES:
+    alpha, cv, max_time, n_jobs = (settings[name] for name in ("alpha", "cv", "max_time", "n_jobs"))
+    check_choice("certify", settings["certify"], ("auto", "neurons", "patterns"))
+    if alpha is not None:
+        check_positive("alpha", alpha, ", but a certificate needs a penalty")
+    if max_time is not None:
+        check_positive("max_time", max_time)
+    if not (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0)):
+        raise InputError(f"n_jobs={n_jobs!r}. Give a number of threads, -1 for all, or None.")
+    has_splits = not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable))
+    if not (cv is None or has_splits or (is_count(cv) and cv > 1)):
         raise InputError(
-            f"certify={settings['certify']!r} cannot be used. Pass one of {', '.join(_SCOPES)}."
+            f"cv={cv!r}. Give a number of folds from 2, a splitter, a list of (train, test) "
+            "positions, or None."
         )
 
 
@@ -51,3 +36,9 @@ def thread_count(n_jobs: int | None) -> int | None:
     if n_jobs is None:
         return None
     return int(n_jobs) if n_jobs > 0 else max((os.cpu_count() or 1) + 1 + int(n_jobs), 1)
+
+
+def draw_seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(_SEEDS))
+    return int(check_random_state(random_state).randint(_SEEDS))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from surefit.estimators.validation import check_weights
 from surefit.rows.distinct import DistinctRows, distinct_rows
 from surefit.runtime.errors import InputError
 from surefit.runtime.memory import require_memory
@@ -22,11 +23,15 @@ _COPIES = 4
 
 @dataclass(frozen=True, eq=False)
 class LabelledRows:
-    """The rows of positive weight. `used` holds their positions among the `n_given` rows."""
+    """The rows of positive weight. `used` holds their positions among the `n_given` rows.
+
+    Weights are rescaled so that their sums cannot overflow; `copy_weight` is what 1 became.
+    """
 
     frame: pd.DataFrame
     y: NDArray
     weight: NDArray
+    copy_weight: float
     used: NDArray
     n_given: int
 
@@ -47,10 +52,11 @@ class MergedRows:
 def labelled_rows(frame: pd.DataFrame, y: Any, sample_weight: Any) -> LabelledRows:
     """Rows of weight zero go first of all, so that they cannot even decide a column's type."""
     y = read_target(y, len(frame))
-    weight = _read_weights(sample_weight, len(frame))
+    weight = check_weights(sample_weight, len(frame))
+    copy_weight = 1.0 if sample_weight is None else weight.max() / np.asarray(sample_weight).max()
     used = np.flatnonzero(weight)
     require_present(y, used)
-    return LabelledRows(frame.iloc[used], y[used], weight[used], used, len(frame))
+    return LabelledRows(frame.iloc[used], y[used], weight[used], copy_weight, used, len(frame))
 
 
 def merge_rows(rows: LabelledRows, y: NDArray, categorical: set[Name]) -> MergedRows:
@@ -100,21 +106,6 @@ def chosen_columns(categorical_features: Any, names: list[Name]) -> set[Name]:
             "Pass a list of names, of positions from 0, or of one boolean per column."
         )
     return {known[pick] for pick in picks}
-
-
-def _read_weights(sample_weight: Any, n_rows: int) -> NDArray:
-    if sample_weight is None:
-        return np.ones(n_rows)
-    given = np.asarray(sample_weight)
-    if given.shape != (n_rows,):
-        raise InputError(
-            f"sample_weight has shape {given.shape}, but X has {n_rows} rows. "
-            "Pass one weight per row."
-        )
-    weight = np.asarray(pd.to_numeric(given, errors="coerce"), dtype=np.float64)
-    if not (np.isfinite(weight).all() and (weight >= 0).all() and weight.any()):
-        raise InputError("Each sample weight must be finite and not negative, and not all be zero.")
-    return weight
 
 
 def _comparable(values: NDArray) -> NDArray:

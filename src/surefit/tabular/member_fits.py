@@ -1,0 +1,42 @@
+"""Fits of one member under the whole fit's deadline, and the warning if it ends unfinished."""
+
+import warnings
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+
+from surefit.certificates import Certificate, Status
+from surefit.runtime.deadline import Deadline
+from surefit.tabular.targets import Member
+
+
+def carry_on(
+    member: Member, inputs: NDArray, y: NDArray, weight: NDArray, deadline: Deadline
+) -> None:
+    """Fit from the member's last network, if it has one."""
+    # `max_time` must be positive, and a late member still certifies what it has.
+    max_time = None if deadline.remaining == np.inf else max(deadline.remaining, 1e-9)
+    member.set_params(warm_start=True, max_time=max_time)
+    # Its warnings name arguments that the user never gave; `warn_if_unfinished` speaks for it.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        member.fit(inputs, y, sample_weight=weight)
+    member.set_params(warm_start=False, max_time=None)
+
+
+def warn_if_unfinished(certificate: Certificate, *, cut_short: bool, interrupted: bool) -> None:
+    """`cut_short` is whether the held-out fits ran out of time."""
+    if cut_short or certificate.status == Status.TIME_LIMIT:
+        cause = "was interrupted" if interrupted else "reached max_time"
+        remedy = "Give it more time to go further."
+    elif certificate.status != Status.CONVERGED:
+        cause = "stalled" if certificate.status == Status.STALLED else "ran out of iterations"
+        remedy = "A larger alpha converges sooner."
+    else:
+        return
+    warnings.warn(
+        f"The fit {cause}, and kept the best model so far. Its certificate is valid, with a gap "
+        f"of {certificate.gap:.2g}. {remedy}",
+        ConvergenceWarning,
+        stacklevel=4,
+    )

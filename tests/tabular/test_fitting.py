@@ -1,0 +1,184 @@
+import pickle
+import signal
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from surefit import ReLURegressor, TabularClassifier, TabularRegressor
+from surefit.tabular.alpha_search import ALPHAS
+
+
+@pytest.fixture
+def after_each_member_fit(monkeypatch):
+    """Runs a function of the member after each real fit of a ReLURegressor."""
+
+    def install(action):
+        fit = ReLURegressor.fit
+
+        def fit_and_act(member, *args, **kwargs):
+            fit(member, *args, **kwargs)
+            action(member)
+            return member
+
+        monkeypatch.setattr(ReLURegressor, "fit", fit_and_act)
+
+    return install
+
+
+def test_the_regressor_learns_a_raw_table(regressor, orders):
+    assert regressor.validation_scores_["rmse"] < 0.5 * regressor.baseline_scores_["rmse"]
+    assert regressor.score(*orders) > 0.9
+    (member,) = regressor.estimators_
+    assert member.alpha == regressor.alpha_ < ALPHAS[0]
+    assert regressor.certificates_ == [member.certificate_]
+    assert member.certificate_.status == "converged"
+
+
+def test_the_classifier_learns_a_raw_table(classifier, orders, labels):
+    assert classifier.validation_scores_["accuracy"] > 0.85
+    assert classifier.baseline_scores_["brier"] == pytest.approx(0.5, abs=0.01)
+    assert classifier.score(orders[0], labels) > 0.9
+    assert_allclose(classifier.predict_proba(orders[0]).sum(axis=1), 1)
+
+
+def test_noise_gets_a_large_alpha():
+    rng = np.random.default_rng(0)
+    model = TabularRegressor(random_state=0).fit(rng.normal(size=(200, 3)), rng.normal(size=200))
+    assert model.alpha_ >= ALPHAS[1]
+
+
+@pytest.mark.parametrize("estimator", [TabularRegressor, TabularClassifier])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_scikit_learn_checks(estimator):
+    results = check_estimator(estimator(0.01, certify="neurons", cv=2), on_fail=None)
+    assert not [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"]
+
+
+def test_clone_pickle_and_grid_search_keep_the_arguments(quick, numbers):
+    X, y = numbers
+    model = quick(categorical_features=[], max_time=60, n_jobs=1)
+    best = GridSearchCV(model, {"alpha": [0.01, 10.0]}, cv=2).fit(X, y).best_estimator_
+    assert best.get_params() == clone(model).get_params()
+    assert_array_equal(pickle.loads(pickle.dumps(best)).predict(X), best.predict(X))
+
+
+@pytest.mark.parametrize("scope", ["neurons", "patterns"])
+def test_the_scope_asked_for_is_certified(quick, numbers, scope):
+    assert quick(certify=scope).fit(*numbers).certificates_[0].scope == scope
+
+
+def test_running_out_of_time_gives_a_model_and_one_warning(quick, numbers):
+    with pytest.warns(ConvergenceWarning) as caught:
+        model = quick(alpha=None, max_time=1e-6).fit(*numbers)
+    assert len(caught) == 1
+    assert model.certificates_[0].status == "time_limit"
+    assert np.isfinite(model.predict(numbers[0])).all()
+
+
+def test_ctrl_c_keeps_the_best_model_so_far(orders, after_each_member_fit):
+    pending = [signal.SIGINT]
+
+    def interrupt_once(member):
+        if member.alpha == ALPHAS[2] and pending:
+            signal.raise_signal(pending.pop())
+
+    after_each_member_fit(interrupt_once)
+    split = (np.arange(120), np.arange(120, 160))
+    with pytest.warns(ConvergenceWarning):
+        model = TabularRegressor(cv=[split], random_state=0).fit(*orders)
+    assert model.alpha_ == ALPHAS[2]
+    assert model.certificates_[0].status == "time_limit"
+    assert model.score(*orders) > 0.8
+
+
+def test_n_jobs_caps_the_threads_during_the_fit_only(numbers, after_each_member_fit):
+    def threads():
+        return max(library["num_threads"] for library in threadpool_info())
+
+    seen = set()
+    after_each_member_fit(lambda member: seen.add(threads()))
+    with threadpool_limits(2):
+        TabularRegressor(0.1, cv=2, n_jobs=1).fit(*numbers)
+        assert (seen, threads()) == ({1}, 2)
+
+
+def test_progress_goes_to_standard_error_only_when_asked(quick, numbers, capsys):
+    quick().fit(*numbers)
+    assert capsys.readouterr() == ("", "")
+    quick(verbose=True).fit(*numbers)
+    out, err = capsys.readouterr()
+    assert not out
+    assert "alpha 0.01" in err
+
+
+@pytest.mark.parametrize("value", [7.0, 0.0, 0.1])
+def test_a_constant_target_is_predicted_exactly_and_quietly(numbers, value):
+    X = numbers[0]
+    with warnings.catch_warnings(action="error"):
+        model = TabularRegressor().fit(X, np.full(60, value), sample_weight=np.abs(X[:, 0]))
+    assert_array_equal(model.predict(X), value)
+    assert model.certificates_[0].gap == 0
+
+
+def test_a_large_alpha_gives_a_constant(quick, numbers):
+    model = quick(alpha=100.0).fit(*numbers)
+    assert model.estimators_[0].network_.n_neurons == 0
+    assert model.certificates_[0].gap == 0
+    assert len(set(model.predict(numbers[0]))) == 1
+
+
+def test_a_table_without_a_useful_column_predicts_the_mean():
+    model = TabularRegressor().fit(np.ones((20, 2)), np.arange(20.0))
+    assert_allclose(model.predict(np.ones((1, 2))), 9.5)
+
+
+def test_the_units_of_columns_and_target_do_not_matter(numbers):
+    X, y = numbers
+    model = TabularRegressor(0.01, cv=2, random_state=0)
+    plain = model.fit(X, y).certificates_[0]
+    scaled = model.fit(X * [1, 1e4, 1e9], y * 1e200).certificates_[0]
+    assert scaled.status == "converged"
+    assert scaled.objective == pytest.approx(plain.objective, rel=0.05)
+    assert np.isfinite(list(model.validation_scores_.values())).all()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_tiny_alpha_on_a_wide_table_is_honest():
+    rng = np.random.default_rng(0)
+    model = TabularRegressor(1e-8, cv=2, certify="neurons", random_state=0)
+    (proved,) = model.fit(rng.normal(size=(20, 40)), rng.normal(size=20)).certificates_
+    assert proved.lower_bound <= proved.objective
+    assert (proved.status == "converged") <= (proved.gap <= 1e-4)
+
+
+def test_float32_with_mostly_zero_columns(quick, numbers):
+    X = np.where(numbers[0] > 1.2, numbers[0], 0).astype(np.float32)
+    assert quick().fit(X, numbers[1]).certificates_[0].dual.dtype == np.float64
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.array(["no", "yes"] * 30),
+        pd.Series(["no", "yes"] * 30, dtype="category"),
+        pd.Series([3, 9] * 30, dtype="Int64"),
+        np.array([True, False] * 30),
+        np.array([-1.0, 1.0] * 30),
+        np.array(["a", "b"] * 29 + ["a", "lone"], dtype=object),
+    ],
+)
+def test_labels_come_back_as_given(y):
+    X = pd.DataFrame({"clue": np.arange(60) % 2})
+    model = TabularClassifier(0.01, cv=2, random_state=0).fit(X, y)
+    predicted = model.predict(X)
+    assert predicted.dtype == np.asarray(y).dtype
+    assert_array_equal(predicted[:58], y[:58])
+    assert set(model.classes_) == set(y)
