@@ -77,6 +77,7 @@ def _require_consistent(model: Any, member: Any, preparation: Preparation) -> No
         codes = member.classes_
         fits = codes.dtype.kind == "i" and np.isin(codes, range(target.width)).all()
         fits = fits and np.array_equal(target.classes, model.classes_)
+        fits = fits and hasattr(member, "predict_proba")
     else:
         fits = member.target_ndim_ == 1
     require(fits, "a network does not fit the target")

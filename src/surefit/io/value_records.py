@@ -102,6 +102,8 @@ def _value_record(value: Any) -> Any:
         return values if values.dtype.kind in _NUMERIC_KINDS else _value_record(values.tolist())
     if isinstance(value, np.random.RandomState):
         return _random_state_record(value)
+    if isinstance(value, np.random.Generator) and type(value.bit_generator) is np.random.PCG64:
+        return {"kind": "generator", "state": value.bit_generator.state}
     if type(value) in _SPLITTERS.values():
         arguments = inspect.signature(type(value)).parameters
         parameters = {name: _value_record(getattr(value, name)) for name in arguments}
@@ -123,6 +125,10 @@ def _read_value(record: Any) -> Any:
             return dict(_read_value(record["items"]))
         case "random_state":
             return _read_random_state(record)
+        case "generator":
+            bit_generator = np.random.PCG64()
+            bit_generator.state = record["state"]
+            return np.random.Generator(bit_generator)
         case "splitter":
             return _SPLITTERS[record["name"]](**read_parameters(record["parameters"]))
     raise ValueError("a parameter is of an unknown kind")

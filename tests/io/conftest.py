@@ -1,0 +1,41 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import surefit
+
+
+@pytest.fixture(scope="session")
+def fits():
+    """For each of the six estimators, a fitted model with its X and y."""
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    named = pd.DataFrame(X, columns=["a", "b"])
+    raw = named.assign(
+        b=named["b"].where(named["b"] < 1),
+        town=["Łódź", "Oslo", None] * 10,
+        day=pd.date_range("2024-01-01", periods=30),
+        unit="kg",
+    )
+    y, words = np.abs(X[:, 0]) + X[:, 1], np.array(["low", "mid", "high"])[(X > 0).sum(axis=1)]
+    cases = [
+        (surefit.ReLURegressor(0.02, certify="patterns"), X, y),
+        (surefit.ReLUClassifier(0.05, certify="patterns"), named, words),
+        (surefit.GatedReLURegressor(0.02, gates=5, bias=False, loss="huber"), named, np.c_[y, -y]),
+        (surefit.GatedReLUClassifier(0.02, gates=np.asfortranarray(X[:6].reshape(3, 4))), X, y > 1),
+        (surefit.TabularRegressor(0.05, cv=2), raw, y),
+        (surefit.TabularClassifier(0.05, cv=2, class_weight={"low": 2}), raw, words.astype(object)),
+    ]
+    return {
+        type(model).__name__: (model.set_params(random_state=0).fit(X, y), X, y)
+        for model, X, y in cases
+    }
+
+
+@pytest.fixture(params=[name for name in surefit.__all__ if name.endswith(("Regressor", "fier"))])
+def fit(request, fits):
+    return fits[request.param]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.surefit"

@@ -1,0 +1,152 @@
+import copy
+import dataclasses
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold, PredefinedSplit
+
+from surefit import ReLUClassifier, ReLURegressor, TabularRegressor, load, save, verify
+from surefit.io.model_file import read_model, write_model
+from surefit.runtime.errors import InputError
+
+
+def reloaded(model, path, **options):
+    save(model, path, **options)
+    return load(path)
+
+
+def assert_same(found, wanted):
+    """Compare everything that two objects hold, however deep."""
+    if isinstance(wanted, BaseEstimator | KFold) or dataclasses.is_dataclass(wanted):
+        assert type(found) is type(wanted)
+        assert_same(vars(found), vars(wanted))
+    elif isinstance(wanted, dict):
+        assert found.keys() == wanted.keys()
+        for key in wanted:
+            assert_same(found[key], wanted[key])
+    elif isinstance(wanted, list | tuple):
+        assert type(found) is type(wanted)
+        for pair in zip(found, wanted, strict=True):
+            assert_same(*pair)
+    elif issparse(wanted):
+        assert_same(found.toarray(), wanted.toarray())
+    else:
+        assert_array_equal(found, wanted, strict=True)
+
+
+def test_a_loaded_model_is_whole(fit, path):
+    model, X, y = fit
+    loaded = reloaded(model, path)
+    assert_same(loaded, model)
+    assert_same(loaded.predict(X), model.predict(X))
+    assert verify(loaded, X, y).ok
+
+
+def test_a_loaded_model_can_be_pickled_and_saved_to_the_same_bytes(fit, path):
+    loaded = reloaded(fit[0], path)
+    first = path.read_bytes()
+    save(pickle.loads(pickle.dumps(loaded)), path)
+    assert path.read_bytes() == first
+
+
+@pytest.mark.parametrize("name", ["ReLURegressor", "GatedReLUClassifier"])
+def test_a_loaded_model_warm_starts_as_the_original_does(fits, path, name):
+    model, X, y = fits[name]
+    objectives = [
+        start.set_params(warm_start=True, alpha=0.015).fit(X, y).certificate_.objective
+        for start in (copy.deepcopy(model), reloaded(model, path))
+    ]
+    assert objectives[0] == pytest.approx(objectives[1], rel=1e-3)
+
+
+def test_a_new_process_predicts_one_row_alike(fits, tmp_path):
+    def answer(model, row):
+        return repr([model.predict(row), getattr(model, "certificates_", 0) or model.certificate_])
+
+    for name, (model, _, _) in fits.items():
+        save(model, tmp_path / name)
+    script = (
+        "import pickle, sys, surefit\n"
+        "for name, row in pickle.load(sys.stdin.buffer):\n"
+        "    m = surefit.load(name)\n"
+        "    print([m.predict(row), getattr(m, 'certificates_', 0) or m.certificate_])"
+    )
+    rows = pickle.dumps([(name, X[:1]) for name, (_, X, _) in fits.items()])
+    printed = subprocess.check_output([sys.executable, "-c", script], input=rows, cwd=tmp_path)
+    assert printed.decode().splitlines() == [answer(model, X[:1]) for model, X, _ in fits.values()]
+
+
+def test_without_its_proof_a_model_predicts_but_cannot_be_verified(fit, path):
+    model, X, y = fit
+    loaded = reloaded(reloaded(model, path, proof=False), path)
+    assert_same(loaded.predict(X), model.predict(X))
+    assert verify(loaded, X, y).verdict == "inconclusive"
+    assert b"certificate.dual" not in path.read_bytes()
+
+
+@pytest.mark.parametrize("estimator", [ReLURegressor, TabularRegressor])
+def test_a_network_without_neurons(fits, path, estimator):
+    _, X, y = fits["ReLURegressor"]
+    model = estimator(100.0, certify="patterns").fit(X, y)
+    assert_same(reloaded(model, path), model)
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [np.uint8([3, 7]), np.float32([-1, 1]), np.array(["1", "é"]), np.array(["a", "b"], object)],
+)
+def test_labels_keep_their_type(fits, path, classes):
+    _, X, y = fits["GatedReLUClassifier"]
+    model = ReLUClassifier(100.0).fit(X, classes[y.astype(int)])
+    assert_same(reloaded(model, path).classes_, classes)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"cv": [(np.arange(30)[::2], [1, 3])], "max_time": np.inf},
+        {"cv": KFold(3, shuffle=True, random_state=4), "n_jobs": np.int64(2)},
+        {"class_weight": {1: 2.5, "tensor": 1}, "categorical_features": ("town", 0)},
+    ],
+)
+def test_arguments_survive(fits, path, settings):
+    model = copy.deepcopy(fits["TabularClassifier"][0]).set_params(**settings)
+    assert_same(reloaded(model, path).get_params(), model.get_params())
+
+
+@pytest.mark.parametrize("kind", [np.random.RandomState, np.random.default_rng])
+def test_a_random_state_goes_on_where_it_was(fits, path, kind):
+    generator = kind(3)
+    generator.normal()
+    model = copy.deepcopy(fits["ReLURegressor"][0]).set_params(random_state=generator)
+    assert_array_equal(reloaded(model, path).random_state.normal(size=3), generator.normal(size=3))
+
+
+def test_an_argument_that_needs_pickle_is_dropped_with_a_warning(fits, path):
+    model = copy.deepcopy(fits["TabularRegressor"][0]).set_params(cv=PredefinedSplit([0, 1]))
+    with pytest.warns(UserWarning, match="loads as cv=None"):
+        assert reloaded(model, path).cv is None
+
+
+def test_the_source_comes_back_untouched(fits, path):
+    source = {"target": "price", "tensor": "a column's name", "columns": [{"decimal": ","}]}
+    write_model(fits["ReLURegressor"][0], path, proof=True, source=source)
+    assert read_model(path)[1] == source
+
+
+@pytest.mark.parametrize(
+    ("model", "error"), [(TabularRegressor(), NotFittedError), (Ridge(), InputError)]
+)
+def test_a_refused_save_leaves_the_old_file(path, model, error):
+    path.write_bytes(b"old")
+    with pytest.raises(error):
+        save(model, path)
+    assert path.read_bytes() == b"old"
