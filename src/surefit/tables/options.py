@@ -1,0 +1,37 @@
+"""What the user can say about a file, where it would otherwise be detected."""
+
+from dataclasses import dataclass
+
+from surefit.runtime.errors import InputError
+
+SEPARATOR_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
+_SEPARATORS = {name: character for character, name in SEPARATOR_NAMES.items()} | {"\\t": "\t"}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The keywords of `read_table`, with None for "detect it"."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    dayfirst: bool | None = None
+
+    def __post_init__(self) -> None:
+        separator = self.separator_character
+        if separator is not None and (len(separator) != 1 or separator in '"\r\n\0'):
+            raise InputError(
+                f"{self.separator!r} cannot be the separator. Give one character other than a "
+                f"quote, or one of: {', '.join(SEPARATOR_NAMES.values())}."
+            )
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"{self.decimal!r} cannot be the decimal mark. Give '.' or ','.")
+        if not isinstance(self.header, bool | None):
+            raise InputError(f"header={self.header!r} is not known. Give 'auto', True or False.")
+        if not isinstance(self.dayfirst, bool | None):
+            raise InputError(f"dayfirst={self.dayfirst!r} is not known. Give True or False.")
+
+    @property
+    def separator_character(self) -> str | None:
+        return None if self.separator is None else _SEPARATORS.get(self.separator, self.separator)

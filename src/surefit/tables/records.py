@@ -1,0 +1,118 @@
+"""From text to records: which separator, and the cells between."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import clevercsv
+
+from surefit.runtime.errors import InputError
+from surefit.tables import limits
+from surefit.tables.options import SEPARATOR_NAMES
+
+# The number of the line where a record starts, and its cells.
+Record = tuple[int, list[str]]
+
+_SAMPLE_LINES = 120
+_SAMPLE_LENGTH = 6000
+_PADDED_NUMBERS = re.compile(r"\d\.? {2,}[-+.\d]")
+_WIDE_GAP = re.compile(r"\s{2,}|\t")
+
+
+def find_separator(text: str) -> str:
+    """The character between cells. A space stands for any run of spaces and tabs."""
+    if declared := re.match(r'"?sep=([^"\n])', text):
+        return declared[1]
+    lines = _sample_lines(text)
+    # A file has few titles and footers, so they should not outvote the rows.
+    candidates = [
+        separator
+        for separator in SEPARATOR_NAMES
+        if 2 * sum(separator in line for line in lines) >= len(lines)
+    ]
+    if not lines or not candidates:
+        return ","
+    # Spaces occur inside cells of every kind of file, so they separate only as a last resort.
+    if candidates == [" "] or (
+        candidates == ["\t", " "]
+        and 2 * sum(bool(_PADDED_NUMBERS.search(line)) for line in lines) > len(lines)
+    ):
+        return " "
+    rows = [line for line in lines if any(c in line for c in candidates if c != " ")]
+    sample = "\n".join(line[: _SAMPLE_LENGTH // 3] for line in rows)[:_SAMPLE_LENGTH]
+    sample = sample.rpartition("\n")[0] if len(sample) == _SAMPLE_LENGTH else sample
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=candidates)
+    if dialect is None:
+        raise InputError("It is unclear what separates the cells. Give the --separator.")
+    return dialect.delimiter or ","
+
+
+def split_records(text: str, separator: str) -> Iterator[Record]:
+    """Every record, empty ones included."""
+    lines = _lines(text)
+    if separator == " " and _has_spaces_inside_cells(_sample_lines(text)):
+        lines, separator = (_WIDE_GAP.sub("\t", line.strip()) + "\n" for line in lines), "\t"
+    elif separator == " ":
+        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+    consumed: list[str] = []
+
+    def remembered() -> Iterator[str]:
+        for line in lines:
+            consumed.append(line)
+            yield line
+
+    number = 1
+    try:
+        for cells in _parse(remembered(), separator):
+            if len(consumed) > 1:
+                # Leniency is harmless within a line, but across lines it would swallow rows.
+                next(_parse(consumed, separator, strict=True))
+            if len(cells) > limits.MAX_COLUMNS:
+                raise InputError(
+                    f"Line {number} has {len(cells):,} cells, and the limit is "
+                    f"{limits.MAX_COLUMNS:,} columns. Check the --separator, or keep fewer columns."
+                )
+            yield number, cells
+            number += len(consumed)
+            consumed.clear()
+    except csv.Error:
+        raise InputError(
+            f"Line {number} opens a quote that is not closed, or has a cell longer than the limit "
+            f"of {csv.field_size_limit():,} characters. Close the quote or shorten the cell."
+        ) from None
+
+
+def _parse(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _lines(text: str) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start, start + limits.MAX_LINE_LENGTH) + 1
+        if not end:
+            number = text.count("\n", 0, start) + 1
+            raise InputError(
+                f"Line {number} is longer than the limit of {limits.MAX_LINE_LENGTH:,} "
+                "characters. Put each row on a line of its own."
+            )
+        yield text[start:end]
+        start = end
+
+
+def _sample_lines(text: str) -> list[str]:
+    """Early lines that are neither blank nor comments."""
+    lines = (line.strip(" \n") for line in _lines(text) if not line.startswith("# "))
+    return list(islice((line[:_SAMPLE_LENGTH] for line in lines if line.strip()), _SAMPLE_LINES))
+
+
+def _has_spaces_inside_cells(lines: list[str]) -> bool:
+    """Whether wide gaps cut aligned text into a more regular table than single spaces do."""
+    by_gap = Counter(len(_WIDE_GAP.split(line.strip())) for line in lines)
+    by_space = Counter(len(next(_parse([" ".join(line.split())], " "))) for line in lines)
+    if not lines:
+        return False
+    width, regular = by_gap.most_common(1)[0]
+    return width > 1 and regular >= 0.75 * len(lines) and regular > max(by_space.values())

@@ -1,0 +1,42 @@
+"""How a table's columns were read, so that later files are read the same way."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+class Kind(StrEnum):
+    NUMBER = "number"
+    DATE = "date"
+    BOOLEAN = "boolean"
+    TEXT = "text"
+    EMPTY = "empty"
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """`unit` is what was written beside the numbers. `na_is_missing` is for text only."""
+
+    kind: Kind
+    unit: str = ""
+    na_is_missing: bool = False
+
+
+@dataclass(frozen=True)
+class Schema:
+    """All of a file's column names, the types of those that were read, and its conventions."""
+
+    names: list[str] = field(default_factory=list)
+    types: dict[str, ColumnType] = field(default_factory=dict)
+    has_header: bool = True
+    decimal: str | None = None
+    dayfirst: bool | None = None
+
+    @classmethod
+    def from_dict(cls, record: dict[str, Any]) -> "Schema":
+        """The inverse of `dataclasses.asdict`, after a trip through JSON."""
+        types = {
+            name: ColumnType(**{**column, "kind": Kind(column["kind"])})
+            for name, column in record["types"].items()
+        }
+        return cls(**{**record, "types": types})

@@ -1,0 +1,105 @@
+"""A file that has been split into columns, which are typed as they are asked for."""
+
+import os
+import warnings
+from collections.abc import Collection, Iterable
+from typing import Literal
+
+import pandas as pd
+
+from surefit.tables.columns import ColumnReader, text_series
+from surefit.tables.conventions import Conventions
+from surefit.tables.grid import read_grid
+from surefit.tables.notes import Notes
+from surefit.tables.options import ReadOptions
+from surefit.tables.schema import ColumnType, Schema
+
+
+class Table:
+    """`known` is the training file's schema, if there is one.
+
+    A column that nobody asks for is never typed, so it cannot be refused as ambiguous.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], options: ReadOptions, known: Schema | None = None
+    ) -> None:
+        known = known or Schema()
+        self.notes = Notes()
+        self.grid = read_grid(path, options, known, self.notes)
+        self.names = list(self.grid.columns)
+        self.types: dict[str, ColumnType] = {}
+        self._conventions = Conventions(self.grid, options, known)
+        self._reader = ColumnReader(self.grid, self._conventions, self.notes)
+
+    def infer(self, names: Iterable[str], categorical: Collection[str] = ()) -> pd.DataFrame:
+        """These columns, each in the type that its cells suggest."""
+        columns = {}
+        for name in names:
+            columns[name], self.types[name] = self._reader.infer(
+                name, is_categorical=name in categorical
+            )
+        return pd.DataFrame(columns)
+
+    def read_as(self, name: str, column_type: ColumnType) -> pd.Series:
+        self.types[name] = column_type
+        return self._reader.read_as(name, column_type)
+
+    def text(self, name: str) -> pd.Series:
+        """The cells as they were written. Only empty ones are missing."""
+        return text_series(self.grid.columns[name].cells())
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(
+            names=self.names,
+            types=dict(self.types),
+            has_header=self.grid.has_header,
+            decimal=self._conventions.file_decimal,
+            dayfirst=self._conventions.file_dayfirst,
+        )
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool | Literal["auto"] = "auto",
+    dayfirst: bool | None = None,
+) -> pd.DataFrame:
+    """Read delimited text, plain or gzipped, as people really save it.
+
+    Whatever is skipped or reinterpreted is reported in a `UserWarning`. A file that is damaged or
+    ambiguous raises a `ValueError` that names the cause and the option that settles it.
+
+    Parameters
+    ----------
+    path : str or path
+        The file, or "-" for standard input.
+    encoding : str, optional
+        By default UTF-8, UTF-16 and Western European files are recognised.
+    separator : str, optional
+        One character. A space stands for any run of spaces and tabs.
+    decimal : {".", ","}, optional
+        The decimal mark. The other one is then a thousands mark.
+    header : "auto" or bool
+        Whether a line of names comes before the rows. If not, they are column_1, column_2, ...
+    dayfirst : bool, optional
+        Whether 01/02/2024 is the first of February.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Numbers, booleans, dates and text. Row names, if the file has any, are the index.
+    """
+    # To pandas None means "no header", so it must not pass for "auto".
+    has_header = None if header == "auto" else False if header is None else header
+    table = Table(path, ReadOptions(encoding, separator, decimal, has_header, dayfirst))
+    frame = table.infer(table.names)
+    if table.grid.row_names is not None:
+        frame.index = pd.Index(table.grid.row_names.cells())
+    for message in table.notes.take():
+        warnings.warn(message, UserWarning, stacklevel=2)
+    return frame

@@ -1,0 +1,76 @@
+"""A file that cannot be read gets its cause and remedy."""
+
+import gzip
+
+import pytest
+
+from surefit.runtime.errors import InputError
+from surefit.tables import limits
+
+ROWS = "a,b\n" + "".join(f"{i},{i * i}\n" for i in range(300))
+
+REFUSED = {
+    "empty": (b"", "is empty"),
+    "blank": (" \n\n", "is empty"),
+    "header only": ("a,b\n", "no rows"),
+    "xlsx": (b"PK\x03\x04\x14\x00", "xlsx"),
+    "parquet": (b"PAR1\x15\x04", "Parquet"),
+    "arff": ("% credit\n@relation r\n@attribute a numeric\n@data\n1\n", "ARFF"),
+    "json": ('[{"a": 1}]', "JSON"),
+    "binary": (bytes(range(256)) * 20, "binary"),
+    "zeros": (bytes(5000), "binary"),
+    "truncated gzip": (gzip.compress(ROWS.encode())[:-40], "truncated"),
+    "extra cell": (ROWS + "1,2,3\n", "Line 302 has 3 cells"),
+    "open quote": (ROWS + '1,"2\n3,4\n5,6\n', "Line 302 opens a quote"),
+    "quote that swallows rows": (ROWS + '1,"2\n3,"4"\n', "Line 302 opens a quote"),
+    "long cell": (ROWS + "1," + "x" * 200_000 + "\n", "131,072 characters"),
+    "gap in aligned text": ("a b c\n1 2 3\n4 5\n6 7 8\n", "Line 3 has 2 cells"),
+    "too few names": ("a,b\n1,2,3\n1,5,6\n", "2 names, but the rows have 3"),
+    "one column of decimal commas": ("x\n1,5\n2,5\n", "--separator"),
+    "wide": (",".join("1" * (limits.MAX_COLUMNS + 1)), "50,000 columns"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_bad_files(read, name):
+    content, message = REFUSED[name]
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"separator": "::"}, "one character"),
+        ({"decimal": "x"}, "decimal mark"),
+        ({"header": 0}, "True or False"),
+        ({"dayfirst": "yes"}, "True or False"),
+        ({"encoding": "klingon"}, "--encoding"),
+        ({"encoding": "ascii"}, "--encoding"),
+    ],
+)
+def test_bad_options(read, options, message):
+    with pytest.raises(InputError, match=message):
+        read("a,b\né,1\n", **options)
+
+
+def test_options_read_what_detection_cannot(read):
+    content = "город:n\nТверь:1\n".encode("cp1251")  # noqa: RUF001
+    frame, _ = read(content, encoding="cp1251", separator=":")
+    assert frame.to_dict("list") == {"город": ["Тверь"], "n": [1]}
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "content"),
+    [
+        ("MAX_BYTES", 1000, ROWS),
+        ("MAX_BYTES", 1500, gzip.compress(ROWS.encode())),
+        ("MAX_CELLS", 500, ROWS),
+        ("MAX_LINE_LENGTH", 8, ROWS),
+    ],
+    ids=["bytes", "unpacked bytes", "cells", "line"],
+)
+def test_limits(read, monkeypatch, limit, value, content):
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(InputError, match=f"limit of {value:,}"):
+        read(content)

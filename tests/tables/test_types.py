@@ -1,0 +1,115 @@
+"""Cells become the numbers, dates, booleans and text that their writer meant."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+NAN = np.nan
+
+
+@pytest.fixture
+def column(read):
+    def column(*cells, **options):
+        frame, warned = read("key\tx\n" + "".join(f"k\t{cell}\n" for cell in cells), **options)
+        return frame["x"], warned
+
+    return column
+
+
+@pytest.mark.parametrize(
+    ("cells", "values", "report"),
+    [
+        (["1e3", "+2.", "-.5"], [1000, 2, -0.5], ""),
+        (["1.234", "2.345"], [1.234, 2.345], ""),
+        (["1,234.5", "12,345,678", "2,000"], [1234.5, 12345678, 2000], "thousands"),
+        (["1.234,5", "2.000", "0,25"], [1234.5, 2000, 0.25], "decimal marks"),
+        (["1\u00a0234,5", "2 000"], [1234.5, 2000], "decimal marks"),
+        (["1'234.5", "1,00,000"], [1234.5, 100000], "thousands"),
+        (["\u22121.5", "(2.5)", "3.5-"], [-1.5, -2.5, -3.5], ""),
+        (["$1,200.50", "-$3", "$7"], [1200.5, -3, 7], "'$' was taken off"),
+        (["12.5%", "7%"], [12.5, 7], "'%' was taken off"),
+        (["12 kg", "7.5 kg"], [12, 7.5], "'kg' was taken off"),
+        (["1", "?", "NA", "", "null", "2"], [1, NAN, NAN, NAN, NAN, 2], "'?', 'NA', 'null'"),
+        (["1.5", "about 2", "3.5"], [1.5, NAN, 3.5], "'about 2' (line 3)"),
+        (["1.5", "#DIV/0!", "3.5"], [1.5, NAN, 3.5], "#DIV/0!"),
+        (["1.5", "inf", "3.5"], [1.5, NAN, 3.5], "'inf'"),
+        (["1.5", "1_0", "3.5"], [1.5, NAN, 3.5], "'1_0'"),
+    ],
+)
+def test_numbers(column, cells, values, report):
+    found, warned = column(*cells, encoding="utf-8")
+    np.testing.assert_array_equal(found.to_numpy(float), values)
+    assert report in warned if report else not warned
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["01234", "99999"],
+        ["123456789012345678901234", "123456789012345678901235"],
+        ["NA", "None", "EU", "null", "?"],
+        ["2020_01", "2020_02"],
+        ["1.2.10", "1.3.11"],
+        ["1", "2", "3"] * 20 + ["4+"] * 4,
+        ["12 kg", "7 lb", "3 oz"],
+    ],
+)
+def test_text_stays_as_written(column, cells):
+    assert column(*cells)[0].tolist() == cells
+
+
+def test_large_integers_are_exact(column):
+    assert column(2**62 + 1, 5)[0].tolist() == [2**62 + 1, 5]
+
+
+def test_a_bare_na_among_quoted_text_is_missing(read):
+    frame, _ = read('"x","y"\n"red",1\nNA,2\n"blue",3\n')
+    assert frame["x"].isna().tolist() == [False, True, False]
+    assert read('"x","y"\n"red",1\n"NA",2\n"blue",3\n')[0]["x"][1] == "NA"
+
+
+def test_booleans(column):
+    assert column("TRUE", "false", "True")[0].dtype == bool
+    assert column("TRUE", "NA", "false")[0].tolist() == [True, pd.NA, False]
+
+
+def test_an_ambiguous_mark_is_settled_by_the_option_or_another_column(column, read):
+    with pytest.raises(ValueError, match=r"'1,234'.*--decimal"):
+        column("1,234", "5")
+    assert column("1,234", "5", decimal=",")[0].tolist() == [1.234, 5]
+    assert column("1,234", "5", decimal=".")[0].tolist() == [1234, 5]
+    assert read("a;b\n1.234;0,5\n")[0]["a"][0] == 1234
+    assert read("a;b\n1.234;0.5\n")[0]["a"][0] == 1.234
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2024-02-01", "2024-03-31"],
+        ["2024/2/1", "2024/3/31"],
+        ["01/02/2024", "31/03/2024"],
+        ["2/1/24", "3/31/24"],
+        ["01.02.2024", "31.03.24"],
+        ["1 Feb 2024", "March 31, 2024"],
+        ["01-Feb-24", "2024-03-31"],
+        ["2024-02-01T02:00:00+02:00", "3/31/2024 12:00 AM"],
+    ],
+)
+def test_dates(column, cells):
+    found, _ = column(*cells, "")
+    assert found.tolist() == [pd.Timestamp("2024-02-01"), pd.Timestamp("2024-03-31"), pd.NaT]
+
+
+def test_a_column_has_one_date_order(column):
+    with pytest.raises(ValueError, match=r"'01/02/2024'.*--dayfirst"):
+        column("01/02/2024", "03/04/2024")
+    assert column("01/02/2024", dayfirst=True)[0][0].month == 2
+    assert column("01/02/2024", dayfirst=False)[0][0].month == 1
+    with pytest.raises(ValueError, match="day first in '31/01/2024' and the month first"):
+        column("31/01/2024", "01/31/2024")
+
+
+def test_an_impossible_date_keeps_its_row(column):
+    found, warned = column("2024-02-01", "2024-02-30", "2024-03-01")
+    assert found.isna().tolist() == [False, True, False]
+    assert "line 3" in warned
