@@ -1,0 +1,20 @@
+#!/bin/sh
+# Fit a real table, recheck its certificate, and predict rows that the model has not seen.
+# Usage: sh examples/demo.sh OUTDIR, with surefit and its Python on the PATH.
+set -eu
+
+examples=$(cd "$(dirname "$0")" && pwd)
+mkdir -p "${1:?Give a folder for the files: sh examples/demo.sh OUTDIR}"
+cd "$1"
+
+run() {
+    printf '\n$ %s\n' "$*"
+    "$@"
+}
+
+python "$examples/write_tumours.py"
+run surefit fit tumours.csv --target diagnosis --drop id --max-time 30 -o tumours.surefit
+run surefit verify tumours.surefit tumours.csv
+run surefit score tumours.surefit new_tumours.csv
+run surefit predict tumours.surefit new_tumours.csv --keep id --proba -o predictions.csv
+run head -n 6 predictions.csv

@@ -1,0 +1,158 @@
+"""The commands and their flags. Each imports its work late, so that --help answers at once."""
+
+from typing import Any
+
+import click
+
+from surefit import __version__
+from surefit.cli import flags
+from surefit.cli.requests import FitRequest, LabelFlags
+from surefit.cli.terminal import Program
+
+
+@click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="surefit")
+def main() -> None:
+    """Train ReLU networks on tables, each with a certificate that you can recheck.
+
+    FILE is delimited text, plain or gzipped, or - for standard input. The exit code is 0 for
+    success, 1 for a failed verification and 2 for bad input or usage.
+    """
+
+
+@main.command()
+@flags.table_file
+@flags.target
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False),
+    metavar="MODEL",
+    help="The model file.  [default: FILE's name with .surefit, in this folder]",
+)
+@click.option(
+    "--model",
+    type=click.Choice(["tabular", "relu", "gated"]),
+    default="tabular",
+    show_default=True,
+    help="tabular encodes, scales and chooses alpha. relu and gated take numbers as they are.",
+)
+@click.option(
+    "--task",
+    type=click.Choice(["regression", "classification"]),
+    help="By default the target's values decide.",
+)
+@click.option(
+    "--alpha", type=flags.POSITIVE, help="The penalty.  [default: chosen for tabular, else 0.001]"
+)
+@click.option(
+    "--certify",
+    type=click.Choice(["auto", "neurons", "patterns"]),
+    help="The certificate's scope. Not for gated.",
+)
+@click.option(
+    "--max-time",
+    type=flags.POSITIVE,
+    metavar="SECONDS",
+    help="Stop then, as Ctrl-C does, and keep the best model so far.",
+)
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="The random seed."
+)
+@click.option("--drop", multiple=True, metavar="COLUMN", help="Leave a column out. Repeatable.")
+@click.option(
+    "--categorical",
+    multiple=True,
+    metavar="COLUMN",
+    help="Take a column's numbers as categories. Repeatable. For tabular only.",
+)
+@flags.weight
+@click.option("--group", metavar="COLUMN", help="Hold out rows together that share its value.")
+@click.option("--no-proof", is_flag=True, help="Save a smaller model that cannot be verified.")
+@flags.reading
+@flags.as_json
+def fit(file: str, as_json: bool, **given: Any) -> None:
+    """Train a model on FILE and save it. The target is the last column, unless you name one."""
+    request, reading = FitRequest.take(given)
+    from surefit.cli import fitting
+
+    fitting.run(file, request, reading, as_json=as_json)
+
+
+@main.command()
+@flags.model_file
+@flags.table_file
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    default="-",
+    metavar="OUT",
+    help="The CSV file to write.  [default: standard output]",
+)
+@click.option("--proba", is_flag=True, help="Add each class's probability.")
+@click.option("--keep", multiple=True, metavar="COLUMN", help="Carry a column along. Repeatable.")
+@click.option("--raw", is_flag=True, help="Do not escape text that would start a formula.")
+@flags.reading
+@flags.as_json
+def predict(
+    model_path: str,
+    file: str,
+    output: str,
+    proba: bool,
+    keep: tuple[str, ...],
+    raw: bool,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Write a CSV with a prediction for each row of FILE."""
+    from surefit.cli import predicting
+
+    predicting.run(
+        model_path, file, reading, output=output, proba=proba, keep=keep, raw=raw, as_json=as_json
+    )
+
+
+@main.command()
+@flags.model_file
+@flags.table_file
+@flags.target
+@flags.weight
+@flags.reading
+@flags.as_json
+def score(model_path: str, file: str, as_json: bool, **given: Any) -> None:
+    """Measure a model's predictions against the targets in FILE."""
+    labels, reading = LabelFlags.take(given)
+    from surefit.cli import scoring
+
+    scoring.run(model_path, file, labels, reading, as_json=as_json)
+
+
+@main.command()
+@flags.model_file
+@flags.table_file
+@flags.target
+@flags.weight
+@click.option(
+    "--max-time", type=flags.POSITIVE, metavar="SECONDS", help="Give up as inconclusive then."
+)
+@flags.reading
+@flags.as_json
+def verify(model_path: str, file: str, max_time: float | None, as_json: bool, **given: Any) -> None:
+    """Recheck a model's certificate against its training FILE."""
+    labels, reading = LabelFlags.take(given)
+    from surefit.cli import verifying
+
+    if not verifying.run(model_path, file, labels, reading, max_time=max_time, as_json=as_json):
+        raise SystemExit(1)
+
+
+@main.command()
+@flags.table_file
+@flags.reading
+@flags.as_json
+def inspect(file: str, as_json: bool, **reading: Any) -> None:
+    """Show how a table is read, or what a model file holds."""
+    from surefit.cli import inspecting
+
+    inspecting.run(file, reading, as_json=as_json)

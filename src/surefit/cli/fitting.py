@@ -1,0 +1,93 @@
+"""`surefit fit`."""
+
+import math
+import sys
+from dataclasses import replace
+from typing import Any
+
+from sklearn.base import clone
+
+from surefit.cli.held_out import held_out_scores
+from surefit.cli.paths import check_output, default_model_path
+from surefit.cli.requests import FitRequest, Reading
+from surefit.cli.summary import summarise, summary_lines
+from surefit.cli.task import CLASSIFICATION
+from surefit.cli.terminal import note, show
+from surefit.cli.training_file import TrainingFile, read_training_file
+from surefit.estimators import (
+    GatedReLUClassifier,
+    GatedReLURegressor,
+    ReLUClassifier,
+    ReLURegressor,
+)
+from surefit.io.model_file import write_model
+from surefit.runtime.deadline import Deadline, interruptible
+from surefit.runtime.errors import InputError
+from surefit.tables.options import ReadOptions
+from surefit.tabular import TabularClassifier, TabularRegressor
+from surefit.tabular.metrics import Scores
+
+_ESTIMATORS: dict[str, tuple[Any, Any]] = {
+    "tabular": (TabularRegressor, TabularClassifier),
+    "relu": (ReLURegressor, ReLUClassifier),
+    "gated": (GatedReLURegressor, GatedReLUClassifier),
+}
+# Of --max-time. The rest is for the fit that is scored on held-out rows.
+_SAVED_FIT_SHARE = 0.6
+_SHORTEST_FIT = 0.05
+
+
+def run(file: str, request: FitRequest, reading: Reading, *, as_json: bool) -> None:
+    output = default_model_path(file) if request.output is None else request.output
+    if output == "-":
+        raise InputError("A model cannot go to standard output. Give -o the name of a file.")
+    check_output(output, file)
+    training = read_training_file(file, request, ReadOptions(**reading))
+    model = _estimator(request, training)
+    fit = _fit_tabular if request.model == "tabular" else _fit_network
+    with interruptible():
+        scores, baseline = fit(model, training, request)
+        source = replace(training.source, validation_scores=scores, baseline_scores=baseline)
+        write_model(model, output, proof=not request.no_proof, source=source.to_record())
+        if Deadline().interrupted:
+            note("Stopped by Ctrl-C. The best model so far was saved.")
+    summary = summarise(model, source) | {"proof": not request.no_proof, "output": output}
+    show(summary, [*summary_lines(model, summary), "", f"Saved {output}"], as_json=as_json)
+
+
+def _estimator(request: FitRequest, training: TrainingFile) -> Any:
+    given = {
+        "alpha": request.alpha,
+        "certify": request.certify,
+        "categorical_features": training.categorical or None,
+        "max_time": request.max_time,
+    }
+    return _ESTIMATORS[request.model][training.task == CLASSIFICATION](
+        random_state=request.seed,
+        verbose=sys.stderr.isatty(),
+        **{name: value for name, value in given.items() if value is not None},
+    )
+
+
+def _fit_tabular(model: Any, training: TrainingFile, request: FitRequest) -> tuple[Scores, Scores]:
+    examples = training.examples
+    model.fit(examples.X, examples.y, sample_weight=examples.weight, groups=training.groups)
+    return model.validation_scores_, model.baseline_scores_
+
+
+def _fit_network(model: Any, training: TrainingFile, request: FitRequest) -> tuple[Scores, Scores]:
+    examples, deadline = training.examples, Deadline(request.max_time)
+    if training.groups is not None and len(set(map(str, training.groups))) == 1:
+        raise InputError("All rows are in one group, so none can be held out. Leave --group out.")
+    # The model that is saved comes first, so that Ctrl-C finds it as far along as can be.
+    model.set_params(max_time=_time_limit(deadline.share(_SAVED_FIT_SHARE)))
+    model.fit(examples.X, examples.y, sample_weight=examples.weight)
+    if deadline.interrupted:
+        return {}, {}
+    second = clone(model).set_params(max_time=_time_limit(deadline))
+    scores = held_out_scores(second, examples, training.groups, request.seed)
+    return ({}, {}) if deadline.interrupted else scores
+
+
+def _time_limit(deadline: Deadline) -> float | None:
+    return None if math.isinf(deadline.remaining) else max(deadline.remaining, _SHORTEST_FIT)

@@ -1,0 +1,60 @@
+"""Arguments and flags that several commands share."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
+
+
+class _PositiveNumber(click.ParamType):
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = click.FLOAT.convert(value, param, ctx)
+        if not 0 < number < math.inf:
+            self.fail(f"{value} cannot be used. Give a finite number above 0.", param, ctx)
+        return number
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+POSITIVE = _PositiveNumber()
+
+model_file = click.argument(
+    "model_path", metavar="MODEL", type=click.Path(exists=True, dir_okay=False)
+)
+table_file = click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+weight = click.option("--weight", metavar="COLUMN", help="The column of row weights.")
+
+target = _together(
+    click.option("--target", metavar="NAME", help="The column to predict."),
+    click.option(
+        "--target-column",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="The same by position, counting from 1.",
+    ),
+)
+
+# Named as the fields of `ReadOptions`.
+reading = _together(
+    click.option("--encoding", metavar="NAME", help="The file's encoding, such as cp1251."),
+    click.option("--separator", metavar="CHAR", help="Between cells: a character, tab or space."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--header/--no-header", default=None, help="Whether the file names its columns."),
+    click.option(
+        "--dayfirst/--no-dayfirst", default=None, help="Whether 01/02/2024 is 1 February."
+    ),
+)

@@ -1,0 +1,108 @@
+"""`surefit inspect`."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from surefit.cli.examples import report_notes
+from surefit.cli.requests import Reading
+from surefit.cli.terminal import aligned, counted, show
+from surefit.runtime.errors import InputError
+from surefit.tables.notes import excerpt, listed
+from surefit.tables.options import SEPARATOR_NAMES, ReadOptions
+from surefit.tables.schema import Kind
+from surefit.tables.table import Table
+
+_EXAMPLES = 3
+_EXAMPLE_LENGTH = 20
+
+
+def run(file: str, reading: Reading, *, as_json: bool) -> None:
+    options = ReadOptions(**reading)
+    if not _is_model_file(file):
+        show(*_describe_table(Table(file, options)), as_json=as_json)
+    elif options == ReadOptions():
+        show(*_describe_model(file), as_json=as_json)
+    else:
+        raise InputError(
+            f"{file} is a model, and the reading flags are for tables. Leave them out."
+        )
+
+
+def _is_model_file(file: str) -> bool:
+    path = Path(file)
+    if file == "-" or not path.is_file():  # A look at a pipe would use up its first bytes.
+        return False
+    with path.open("rb") as stream:
+        return path.suffix == ".surefit" or stream.read(23)[8:] == b'{"__metadata__"'
+
+
+def _describe_table(table: Table) -> tuple[dict[str, Any], list[str]]:
+    grid, frame = table.grid, table.infer(table.names)
+    report_notes(table)
+    kinds = {name: column_type.kind for name, column_type in table.types.items()}
+    columns = [
+        {
+            "name": name,
+            "type": kinds[name],
+            "missing": int(column.isna().sum()),
+            "distinct": int(column.nunique()),
+        }
+        for name, column in frame.items()
+    ]
+    result = {
+        "rows": len(frame),
+        "columns": columns,
+        "encoding": grid.encoding,
+        "separator": grid.separator,
+        "header": grid.has_header,
+        "row_names": grid.row_names is not None,
+    }
+    rows = [
+        (str(number), *map(str, column.values()), _values(frame[name], kinds[name]))
+        for number, (name, column) in enumerate(zip(kinds, columns, strict=True), 1)
+    ]
+    separator = SEPARATOR_NAMES.get(grid.separator, repr(grid.separator))
+    return result, [
+        f"{counted(len(frame), 'row')}, {counted(len(columns), 'column')}",
+        f"encoding {grid.encoding}, separator {separator}, "
+        f"{'with' if grid.has_header else 'no'} header",
+        "",
+        *aligned([("", *columns[0], "values"), *rows]),
+    ]
+
+
+def _values(column: pd.Series, kind: Kind) -> str:
+    if kind == Kind.NUMBER:
+        return f"{column.min():.6g} to {column.max():.6g}"
+    if kind == Kind.DATE:
+        return f"{column.min():%Y-%m-%d} to {column.max():%Y-%m-%d}"
+    commonest = column.value_counts().index[:_EXAMPLES]
+    return ", ".join(
+        excerpt(v, _EXAMPLE_LENGTH) if kind == Kind.TEXT else str(v) for v in commonest
+    )
+
+
+def _describe_model(file: str) -> tuple[dict[str, Any], list[str]]:
+    # Late, so that a look at a table does not wait for the solvers.
+    from surefit.cli.source import load_model
+    from surefit.cli.summary import summarise, summary_lines
+
+    model, source = load_model(file)
+    summary = summarise(model, source)
+    parts = {
+        "feature_names": source.features,
+        "ignored": [str(name) for name in getattr(model, "ignored_features_", ())],
+        "dropped": source.dropped,
+        "weight": source.weight,
+        "group": source.group,
+    }
+    lines = [*summary_lines(model, summary), ""]
+    for part, names in parts.items():
+        if names:
+            shown = listed("column", names, most=30) if isinstance(names, list) else excerpt(names)
+            lines.append(f"{part.replace('_names', 's').capitalize()}: {shown}")
+    if not summary["proof"]:
+        lines.append("The proof was left out, so this model cannot be verified.")
+    return summary | parts, lines

@@ -1,0 +1,27 @@
+"""Output paths, checked before the work starts."""
+
+import os
+from pathlib import Path
+
+from surefit.runtime.errors import InputError
+
+
+def default_model_path(file: str) -> str:
+    stem = "model" if file == "-" else Path(Path(file).name.removesuffix(".gz")).stem
+    return f"{stem}.surefit"
+
+
+def check_output(output: str, *inputs: str) -> None:
+    path = Path(output)
+    if path.is_dir() or output.endswith(("/", os.sep)):
+        raise InputError(f"The output {output!r} is a folder. Give -o the name of a file.")
+    if path.exists() and any(file != "-" and path.samefile(file) for file in inputs):
+        raise InputError(f"The output {output} is also an input. Give -o another name.")
+    folder = path.resolve().parent
+    is_special = path.exists() and not path.is_file()
+    if not is_special and not folder.is_dir():
+        raise InputError(f"The folder of {output} does not exist. Create it, or change -o.")
+    if (path.exists() and not os.access(path, os.W_OK)) or not (
+        is_special or os.access(folder, os.W_OK)
+    ):
+        raise InputError(f"There is no permission to write {output}. Give -o another place.")

@@ -1,0 +1,91 @@
+"""`surefit predict`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import pandas as pd
+from sklearn.base import is_classifier
+
+from surefit.cli.csv_output import to_csv
+from surefit.cli.later_file import LaterFile
+from surefit.cli.names import find_columns
+from surefit.cli.paths import check_output
+from surefit.cli.requests import Reading
+from surefit.cli.source import load_model
+from surefit.cli.terminal import counted, note, show
+from surefit.io.atomic import write_atomically
+from surefit.runtime.errors import InputError
+from surefit.tables.notes import listed
+from surefit.tables.table import Table
+
+_ROW_NAMES = "row_names"
+
+Columns = dict[str, list[Any]]
+
+
+def run(
+    model_path: str,
+    file: str,
+    reading: Reading,
+    *,
+    output: str,
+    proba: bool,
+    keep: Sequence[str],
+    raw: bool,
+    as_json: bool,
+) -> None:
+    if output != "-":
+        check_output(output, file, model_path)
+    model, source = load_model(model_path)
+    if proba and not hasattr(model, "predict_proba"):
+        raise InputError("--proba needs a classifier that gives probabilities. Leave it out.")
+    later = LaterFile(file, model, source, reading)
+    kept = _kept_columns(later.table, keep)
+    X = later.features()
+    # JSON has numbers and booleans of its own, so only CSV needs the training file's spelling.
+    is_json_only = as_json and output == "-"
+    columns = _predictions(model, X, {} if is_json_only else source.spellings, proba=proba)
+    if clashes := [name for name in kept if name in columns]:
+        raise InputError(
+            f"The output has its own {listed('column', clashes)}. Rename yours to --keep it."
+        )
+    if is_json_only:
+        show({"rows": len(X), "columns": kept | columns}, [], as_json=True)
+        return
+
+    data, n_escaped = to_csv(kept | columns, raw=raw)
+    if n_escaped:
+        note(
+            f"Put an apostrophe before {counted(n_escaped, 'cell')} that a spreadsheet would run "
+            "as a formula. --raw turns this off."
+        )
+    if output == "-":
+        click.echo(data, nl=False)
+    else:
+        write_atomically(output, data)
+        done = f"Wrote {counted(len(X), 'prediction')} to {output}"
+        show({"rows": len(X), "output": output}, [done], as_json=as_json)
+
+
+def _kept_columns(table: Table, keep: Sequence[str]) -> Columns:
+    """As text, so that an ID such as 007 comes back as it was."""
+    columns = table.grid.columns
+    if table.grid.row_names is not None:
+        columns = {_ROW_NAMES: table.grid.row_names} | columns
+    return {name: columns[name].cells() for name in find_columns(keep, list(columns), "--keep")}
+
+
+def _predictions(model: Any, X: pd.DataFrame, spellings: dict[str, str], *, proba: bool) -> Columns:
+    predicted = model.predict(X)
+    if not is_classifier(model):
+        outputs = predicted.reshape(len(X), -1).T.tolist()
+        if len(outputs) == 1:
+            return {"prediction": outputs[0]}
+        return {f"prediction_{number}": output for number, output in enumerate(outputs, 1)}
+    written = {label: spellings.get(str(label), label) for label in model.classes_.tolist()}
+    columns = {"prediction": [written[label] for label in predicted.tolist()]}
+    if proba:
+        names = (f"proba_{label}" for label in written.values())
+        columns |= zip(names, model.predict_proba(X).T.tolist(), strict=True)
+    return columns

@@ -1,0 +1,45 @@
+"""Column types for a model that was saved from Python, and so never saw a file."""
+
+from typing import Any
+
+import pandas as pd
+from sklearn.base import is_classifier
+
+from surefit.tables.cells import is_missing
+from surefit.tables.schema import ColumnType, Kind
+from surefit.tables.table import Table
+from surefit.tabular.cells import read_cells
+from surefit.tabular.columns import OneHotColumn
+from surefit.tabular.frames import Name
+
+
+def read_feature(model: Any, label: Name, table: Table, name: str) -> pd.Series:
+    """The file's column `name`, for the model's feature `label`."""
+    for preparation in getattr(model, "preparations_", ()):
+        for column in preparation.encoder.columns:
+            if column.name == label and isinstance(column, OneHotColumn):
+                return _read_categories(column, table, name)
+    return table.infer([name])[name]
+
+
+def target_type(model: Any, table: Table, name: str) -> ColumnType:
+    content = pd.api.types.infer_dtype(model.classes_) if is_classifier(model) else "floating"
+    if content == "string":
+        return ColumnType(Kind.TEXT)
+    if content == "boolean":
+        return ColumnType(Kind.BOOLEAN)
+    return table.grid.columns[name].number_type
+
+
+def _read_categories(column: OneHotColumn, table: Table, name: str) -> pd.Series:
+    """The categories may have been text, numbers or booleans. Take whichever the model knows."""
+
+    def n_known(values: pd.Series) -> int:
+        return int(pd.Series(read_cells(values, column.kind)).isin(column.levels).sum())
+
+    text = table.text(name)
+    marks = [cell for cell in text.dropna().unique() if is_missing(cell)]
+    text = text.mask(text.isin(set(marks) - set(column.levels)))
+    if n_known(text) == len(text) or table.grid.columns[name].is_mostly_dates:
+        return text
+    return max(text, table.infer([name], categorical=[name])[name], key=n_known)

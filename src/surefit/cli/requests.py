@@ -1,0 +1,56 @@
+"""What the user asked for, refused at once where flags contradict each other."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from surefit.runtime.errors import InputError
+
+# The reading flags by name, with None for those that were not given.
+Reading = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class LabelFlags:
+    """Which columns hold the target and the weights."""
+
+    target: str | None
+    target_column: int | None
+    weight: str | None
+
+    def __post_init__(self) -> None:
+        if self.target is not None and self.target_column is not None:
+            raise InputError("--target and --target-column say the same thing. Give one of them.")
+
+    @classmethod
+    def take(cls, given: dict[str, Any]) -> tuple[Self, Reading]:
+        """Split a command's flags into this request and the rest."""
+        rest = dict(given)
+        return cls(**{field.name: rest.pop(field.name) for field in fields(cls)}), rest
+
+
+@dataclass(frozen=True)
+class FitRequest(LabelFlags):
+    output: str | None
+    model: str
+    task: str | None
+    alpha: float | None
+    certify: str | None
+    max_time: float | None
+    seed: int
+    drop: tuple[str, ...]
+    categorical: tuple[str, ...]
+    group: str | None
+    no_proof: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.categorical and self.model != "tabular":
+            raise InputError(
+                f"--model {self.model} takes numbers as they are, so it cannot use --categorical. "
+                "Leave the flag out, or use --model tabular."
+            )
+        if self.certify is not None and self.model == "gated":
+            raise InputError(
+                "--model gated always certifies its gates, so it cannot use --certify. "
+                "Leave the flag out, or use --model relu."
+            )

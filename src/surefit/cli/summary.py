@@ -1,0 +1,84 @@
+"""A fitted model in figures and in words, for `fit` and `inspect`."""
+
+import textwrap
+from typing import Any
+
+from sklearn.base import is_classifier
+
+from surefit.certificates import Certificate, Scope, Status
+from surefit.cli.source import Source
+from surefit.cli.task import CLASSIFICATION, REGRESSION
+from surefit.cli.terminal import aligned, counted
+from surefit.tables.notes import excerpt
+
+_WIDTH = 88
+_WEAKEST_FIRST = [Scope.NEURONS, Scope.PATTERNS, Scope.GATES, Scope.GLOBAL]
+
+
+def task_of(model: Any) -> str:
+    return CLASSIFICATION if is_classifier(model) else REGRESSION
+
+
+def weakest_certificate(model: Any) -> Certificate:
+    return min(
+        (member.certificate_ for member in _members(model)),
+        key=lambda c: (_WEAKEST_FIRST.index(c.scope), c.status == Status.CONVERGED, -c.gap),
+    )
+
+
+def summarise(model: Any, source: Source) -> dict[str, Any]:
+    certificate = weakest_certificate(model)
+    return {
+        "estimator": type(model).__name__,
+        "task": task_of(model),
+        "rows": source.rows,
+        "features": len(source.features),
+        "target": source.target,
+        "classes": model.classes_.tolist() if is_classifier(model) else None,
+        "alpha": float(_members(model)[0].alpha),
+        "neurons": sum(int(member.network_.n_neurons) for member in _members(model)),
+        "objective": certificate.objective,
+        "lower_bound": certificate.lower_bound,
+        "gap": certificate.gap,
+        "scope": certificate.scope,
+        "status": certificate.status,
+        "proof": certificate.dual is not None,
+        "validation_scores": source.validation_scores,
+        "baseline_scores": source.baseline_scores,
+    }
+
+
+def summary_lines(model: Any, summary: dict[str, Any]) -> list[str]:
+    what = summary["task"].capitalize()
+    if summary["target"] is not None:
+        what += f" of {excerpt(summary['target'])}"
+    if summary["classes"] is not None:
+        what += f" into {len(summary['classes'])} classes"
+    what += f" from {counted(summary['features'], 'feature')}"
+    if summary["rows"] is not None:
+        what += f", on {counted(summary['rows'], 'row')}"
+    figures = ", ".join(f"{name} {summary[name]:.6g}" for name in ("objective", "lower_bound"))
+    return [
+        what,
+        f"{summary['estimator']} with {counted(summary['neurons'], 'neuron')} "
+        f"at alpha {summary['alpha']:.3g}",
+        "",
+        *_score_lines(summary),
+        "",
+        f"Certificate: scope {summary['scope']}, status {summary['status']}",
+        f"{figures.replace('_', ' ')}, gap {summary['gap']:.2g}",
+        *textwrap.wrap(str(weakest_certificate(model)), _WIDTH),
+    ]
+
+
+def _score_lines(summary: dict[str, Any]) -> list[str]:
+    scores, baseline = summary["validation_scores"], summary["baseline_scores"]
+    if not scores:
+        return ["No rows were held out, so there is no score on unseen rows."]
+    trivial = "class shares" if summary["task"] == CLASSIFICATION else "the mean"
+    rows = [(name, f"{scores[name]:.4g}", f"{baseline[name]:.4g}") for name in scores]
+    return aligned([("Held-out rows", "model", f"baseline ({trivial})"), *rows])
+
+
+def _members(model: Any) -> list[Any]:
+    return getattr(model, "estimators_", [model])

@@ -1,0 +1,84 @@
+"""Reading the target of a fit, and deciding between regression and classification."""
+
+import numpy as np
+import pandas as pd
+
+from surefit.cli.terminal import note
+from surefit.runtime.errors import InputError
+from surefit.tables.cells import is_missing
+from surefit.tables.notes import excerpt, listed
+from surefit.tables.schema import Kind
+from surefit.tables.table import Table
+
+REGRESSION, CLASSIFICATION = "regression", "classification"
+
+_FEW_CLASSES = 30
+_ROWS_PER_CLASS = 5
+
+
+def read_target(table: Table, name: str, task: str | None) -> tuple[pd.Series, str]:
+    """The target column, with its missing values, and the task."""
+    if task == REGRESSION and table.grid.columns[name].is_mostly_numbers:
+        return table.read_as(name, table.grid.columns[name].number_type), task
+    target = table.infer([name], categorical=[name] if task == CLASSIFICATION else [])[name]
+    kind, present = table.types[name].kind, target.dropna()
+    if kind == Kind.EMPTY:
+        return target, task or REGRESSION
+    if kind == Kind.DATE or (task == REGRESSION and kind != Kind.NUMBER):
+        raise InputError(
+            f"The target {excerpt(name)} is a {kind} column, so it cannot be used for "
+            f"{task or 'a fit'}. Pick another with --target, or convert it to numbers."
+        )
+    task = task or (_task_of_numbers(name, present) if kind == Kind.NUMBER else CLASSIFICATION)
+    if task == CLASSIFICATION:
+        _check_classes(name, present)
+        if kind == Kind.NUMBER and (present % 1).any():
+            raise InputError(
+                f"The target {excerpt(name)} has fractions, which cannot be classes. "
+                "Use --task regression, or write the classes as words or whole numbers."
+            )
+    return target, task
+
+
+def label_spellings(table: Table, name: str, labels: np.ndarray, rows: pd.Index) -> dict[str, str]:
+    """How the file first writes each label, where Python would write it otherwise."""
+    cells = table.grid.columns[name].cells()
+    firsts = pd.Series(labels, index=rows).drop_duplicates()
+    return {str(label): cells[row] for row, label in firsts.items() if str(label) != cells[row]}
+
+
+def _task_of_numbers(name: str, target: pd.Series) -> str:
+    values = np.sort(target.unique())
+    if not 2 <= len(values) <= _FEW_CLASSES or (values % 1).any():
+        return REGRESSION
+    if len(values) == 2 and values[0] in (-1, 0) and values[1] == 1:
+        return CLASSIFICATION
+    # Class codes count up from 0 or 1, and each has several rows.
+    are_codes = values[0] in (0, 1) and (np.diff(values) == 1).all()
+    is_repeated = len(target) >= _ROWS_PER_CLASS * len(values)
+    task, other = REGRESSION, CLASSIFICATION
+    if is_repeated and (are_codes or len(values) == 2):
+        task, other = other, task
+    if is_repeated:
+        note(
+            f"The target {excerpt(name)} has only {len(values)} different whole numbers, and the "
+            f"task was taken to be {task}. Give --task {other} to change that."
+        )
+    return task
+
+
+def _check_classes(name: str, target: pd.Series) -> None:
+    classes = target.unique()
+    if len(classes) == 1:
+        raise InputError(
+            f"The target {excerpt(name)} has only one class, {excerpt(str(classes[0]))}. "
+            "Add rows of another, or pick the right column with --target."
+        )
+    if len(classes) > max(_FEW_CLASSES, len(target) / 2):
+        raise InputError(
+            f"The target {excerpt(name)} has {len(classes):,} different values in {len(target):,} "
+            "rows, too many for classes. Pick the right column with --target or --target-column, "
+            "or give --task regression for numbers."
+        )
+    if marks := [label for label in classes if isinstance(label, str) and is_missing(label)]:
+        note(f"Kept the {listed('label', marks)} as given. Empty a target cell to drop its row.")

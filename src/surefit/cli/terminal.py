@@ -1,0 +1,79 @@
+"""What reaches the terminal: results on standard output, notes and errors on standard error."""
+
+import io
+import json
+import math
+import sys
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import click
+
+_INTERRUPTED = 130
+
+
+class _BadInput(click.ClickException):
+    exit_code = 2
+
+
+class Program(click.Group):
+    """Turns warnings into notes, and bad input into a short message and exit code 2."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # Names may outrun the locale.
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: note(str(message))
+                return super().invoke(ctx)
+        except ValueError as error:
+            raise _BadInput(printable(str(error))) from error
+        except BrokenPipeError:
+            raise  # Click ends quietly when the reader of a pipe has seen enough.
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise _BadInput(
+                f"{place}{error.strerror or error}. Check the path, its permissions and the disk."
+            ) from error
+        except MemoryError as error:
+            raise _BadInput("Memory ran out. Use fewer rows or columns.") from error
+        except KeyboardInterrupt:
+            # Click would exit with 1, which here means a failed verification.
+            click.echo("Interrupted.", err=True)
+            ctx.exit(_INTERRUPTED)
+
+
+def note(message: str) -> None:
+    click.echo(f"Note: {printable(message)}", err=True)
+
+
+def show(result: Mapping[str, Any], lines: Iterable[str], *, as_json: bool) -> None:
+    """Print a command's result, as one JSON object or as its lines of text."""
+    if as_json:
+        click.echo(json.dumps(_finite(result), allow_nan=False))
+    else:
+        click.echo("\n".join(map(printable, lines)))
+
+
+def printable(text: str) -> str:
+    """A file's text must not steer the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text.replace("\n", " "))
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,28 @@
+"""`surefit verify`."""
+
+from surefit.checking import verify
+from surefit.cli.later_file import LaterFile
+from surefit.cli.requests import LabelFlags, Reading
+from surefit.cli.source import load_model
+from surefit.cli.terminal import show
+
+
+def run(
+    model_path: str,
+    file: str,
+    flags: LabelFlags,
+    reading: Reading,
+    *,
+    max_time: float | None,
+    as_json: bool,
+) -> bool:
+    """Print the verdict, and return whether the certificate holds."""
+    model, source = load_model(model_path)
+    examples = LaterFile(file, model, source, reading).examples(flags, needs_weight=True)
+    result = verify(model, examples.X, examples.y, sample_weight=examples.weight, max_time=max_time)
+    show(
+        {"ok": result.ok, "verdict": result.verdict, "reason": result.reason},
+        [f"{result.verdict.capitalize()}: {result.reason}"],
+        as_json=as_json,
+    )
+    return result.ok

@@ -1,0 +1,62 @@
+import json
+import shlex
+import shutil
+from contextlib import chdir
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from surefit.cli import main
+
+
+class Surefit:
+    """Runs a command line in this process, and holds it to its exit code."""
+
+    def __call__(self, line, *, code=0, stdin=None):
+        result = CliRunner().invoke(main, shlex.split(line), input=stdin, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    def json(self, line, **options):
+        return json.loads(self(f"{line} --json", **options).stdout)
+
+
+@pytest.fixture(scope="session")
+def surefit():
+    return Surefit()
+
+
+@pytest.fixture
+def flats():
+    return make_flats()
+
+
+def make_flats(n=60, seed=0):
+    rng = np.random.default_rng(seed)
+    area, rooms = rng.uniform(0.3, 1.5, n).round(2), rng.integers(1, 4, n)
+    city = rng.choice(["NA", "007", "Oslo"], n)
+    rent = 10 * area + rooms + 4 * (city == "007") + rng.normal(0, 0.3, n)
+    ids = [f"{number:04}" for number in range(n)]
+    return pd.DataFrame(
+        {"id": ids, "city": city, "area": area, "rooms": rooms, "rent": rent.round(2)}
+    )
+
+
+@pytest.fixture(scope="session")
+def fitted_folder(surefit, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fitted")
+    with chdir(folder):
+        make_flats().to_csv("flats.csv", index=False)
+        make_flats(20, seed=1).to_csv("new_flats.csv", index=False)
+        surefit("fit flats.csv --drop id --alpha 0.01")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def folder(fitted_folder, tmp_path, monkeypatch):
+    """Each test works beside its own flats.csv, new_flats.csv and flats.surefit."""
+    shutil.copytree(fitted_folder, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -1,0 +1,154 @@
+import gzip
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from surefit import ReLURegressor, TabularRegressor, load
+
+QUICK = "--alpha 0.05 --certify neurons"
+NUMERIC = "--drop id,city --alpha 0.05"
+KEYS = {"rows", "features", "target", "task", "neurons", "objective", "lower_bound", "gap"}
+KEYS |= {"scope", "status", "validation_scores", "baseline_scores"}
+
+
+@pytest.mark.parametrize("model", ["tabular", "relu", "gated"])
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_every_model_beats_the_baseline_and_verifies(surefit, flats, model, task):
+    if task == "classification":
+        flats["rent"] = np.where(flats["rent"] > 12, "high", "low")
+    flats.to_csv("train.csv", index=False)
+    result = surefit.json(f"fit train.csv {NUMERIC} --model {model}")
+    assert set(result) >= KEYS
+    assert [result[key] for key in ("rows", "features", "target", "task")] == [60, 2, "rent", task]
+    assert result["lower_bound"] <= result["objective"]
+    error = "rmse" if task == "regression" else "brier"
+    assert result["validation_scores"][error] < result["baseline_scores"][error]
+    assert surefit.json("verify train.surefit train.csv")["ok"]
+
+
+def test_relu_is_the_estimator_on_the_numbers_as_they_are(surefit, flats):
+    result = surefit.json(f"fit flats.csv {NUMERIC} --model relu --seed 3")
+    model = ReLURegressor(alpha=0.05, random_state=3).fit(flats[["area", "rooms"]], flats["rent"])
+    assert result["objective"] == pytest.approx(model.certificate_.objective)
+
+
+def test_scores_come_before_the_certificate_and_a_pipe_gets_no_progress(surefit):
+    result = surefit(f"fit flats.csv --drop id {QUICK}")
+    assert result.stdout.index("baseline") < result.stdout.index("Certificate")
+    assert result.stderr == ""
+
+
+def test_what_fit_was_told_is_remembered(surefit, flats):
+    flats = flats.assign(w=np.arange(60) % 3, house=np.arange(60) // 4, seen="01/02/2024")
+    flats.loc[::2, "seen"] = "03/04/2024"
+    flats.loc[[3, 7], "rent"] = np.nan
+    flats.to_csv("odd.txt", sep=":", decimal=",", index=False)
+    result = surefit(
+        "fit odd.txt --separator : --dayfirst --target-column 5 --drop id --categorical rooms "
+        f"--weight w --group house {QUICK}"
+    )
+    assert "Dropped 2 rows without a target (lines 5, 9)" in result.stderr
+    assert list(load("odd.surefit").feature_names_in_) == ["city", "area", "rooms", "seen"]
+    assert surefit.json("verify odd.surefit odd.txt")["ok"]
+    scored = surefit.json("score odd.surefit odd.txt")
+    assert (scored["rows"], scored["weighted"]) == (58, True)
+
+
+def test_gzip_on_standard_input(surefit):
+    packed = gzip.compress(Path("flats.csv").read_bytes())
+    assert surefit.json(f"fit - --drop id {QUICK}", stdin=packed)["output"] == "model.surefit"
+    assert surefit.json("verify model.surefit -", stdin=packed)["ok"]
+
+
+@pytest.mark.parametrize(
+    ("values", "flag", "task"),
+    [
+        ([0, 1], "", "classification"),
+        ([1, 2, 3], "", "classification"),
+        ([3, 4, 6], "", "regression"),
+        ([0, 1], "--task regression", "regression"),
+        ([3, 4, 6], "--task classification", "classification"),
+    ],
+)
+def test_the_task(surefit, flats, values, flag, task):
+    flats.assign(rent=np.resize(values, 60)).to_csv("train.csv", index=False)
+    assert surefit.json(f"fit train.csv --drop id --alpha 1 {flag}")["task"] == task
+
+
+@pytest.mark.parametrize("model", ["tabular", "relu", "gated"])
+def test_a_fit_that_runs_out_of_time_is_saved(surefit, model):
+    result = surefit.json(f"fit flats.csv --drop id,city --model {model} --max-time 1e-9 -o m")
+    assert result["lower_bound"] <= result["objective"]
+    assert surefit.json("verify m flats.csv")["ok"]
+
+
+@pytest.mark.parametrize(
+    ("name", "estimator"), [("tabular", TabularRegressor), ("relu", ReLURegressor)]
+)
+def test_ctrl_c_saves_the_model_so_far(surefit, monkeypatch, name, estimator):
+    fit = estimator.fit
+
+    def interrupted_fit(*arguments, **keywords):
+        signal.raise_signal(signal.SIGINT)
+        return fit(*arguments, **keywords)
+
+    monkeypatch.setattr(estimator, "fit", interrupted_fit)
+    # A test runner in the background starts with Ctrl-C ignored.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        result = surefit(f"fit flats.csv {NUMERIC} --model {name} -o m")
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert "Ctrl-C" in result.stderr
+    assert "time_limit" in result.stdout
+    assert surefit.json("verify m flats.csv")["ok"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--target rnet", "Did you mean 'rent'?"),
+        ("--target-column 6", "from 1 to 5"),
+        ("--target rent --target-column 5", "Give one of them"),
+        ("--target id", "too many for classes"),
+        ("--target city --task regression", "text column"),
+        ("--task classification", "--task regression"),
+        ("--target rent --drop rent", "only one of"),
+        ("--drop id,city,area,rooms", "No column is left"),
+        ("--weight city", "weight 'city'"),
+        ("--alpha 0", "above 0"),
+        ("--max-time nan", "above 0"),
+        ("--certify global", "--certify"),
+        ("--model relu", "'id', 'city'"),
+        ("--model relu --categorical rooms", "cannot use --categorical"),
+        ("--model gated --certify neurons", "cannot use --certify"),
+        ("--separator ::", "one character"),
+        ("-o flats.csv", "also an input"),
+        ("-o nowhere/m.surefit", "does not exist"),
+        ("-o .", "directory"),
+        ("-o -", "standard output"),
+    ],
+)
+def test_a_refused_fit_says_why_and_changes_no_file(surefit, folder, arguments, message):
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    result = surefit(f"fit flats.csv {arguments} --json", code=2)
+    assert message in result.stderr
+    assert result.stdout == ""
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        ("", "", "is empty"),
+        ("x,y\n1,\n2,\n", "", "No row has a target"),
+        ("x,y\n1,a\n2,a\n", "", "only one class"),
+        ("x,y\n1,2024-01-01\n2,2024-01-02\n", "", "date column"),
+        ("x,y\n1,5\n?,6\n3,7\n", "--model gated", "no value in line 3"),
+        ("x,w,y\n1,1,5\n2,-1,6\n", "--weight w", "line 3"),
+    ],
+)
+def test_a_table_that_cannot_be_fitted(surefit, content, arguments, message):
+    assert message in surefit(f"fit - {arguments}", stdin=content, code=2).stderr
