@@ -18,7 +18,7 @@ _SEEDS = (0, 1, 2)
 _WIDTHS = (100, 256)
 _GRID: dict[str, list[dict[str, Any]]] = {
     "L-BFGS": [{"method": "L-BFGS"}],
-    "Adam": [{"method": "Adam", "rate": rate} for rate in (0.03, 0.1)],
+    "Adam": [{"method": "Adam", "rate": rate} for rate in (0.01, 0.03)],
     "minibatch Adam": [
         {"method": "Adam", "rate": rate, "batch": batch}
         for rate, batch in ((0.003, 256), (0.01, 256), (0.01, 1024))

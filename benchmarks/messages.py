@@ -18,6 +18,7 @@ class Iterate(NamedTuple):
 
     seconds: float
     weights: Weights
+    peak_bytes: int | None
 
 
 class Finished(NamedTuple):

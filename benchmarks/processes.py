@@ -1,13 +1,14 @@
 """The harness's side of the contenders' processes: hand out a job, and score what comes back."""
 
 import os
+import signal
 import subprocess
 from math import inf
 from typing import Any
 
 from benchmarks.contenders import ADAPTERS
 from benchmarks.environments import ROOT, interpreter
-from benchmarks.messages import Iterate, Job, receive, send
+from benchmarks.messages import Finished, Iterate, Job, receive, send
 from benchmarks.problem import Problem
 from benchmarks.runs import Run
 from benchmarks.scoring import is_feasible, objective
@@ -44,15 +45,18 @@ class Contenders:
     ) -> Run:
         """One cold run, stopped at the first scored iterate whose objective meets `target`."""
         process = self._process(name)
-        scores, last = [], None
+        scores, last, peak_bytes = [], None, None
         try:
             send(process.stdin, Job(problem, settings, limit, spacing))
             while isinstance(reply := receive(process.stdout), Iterate):
-                last = reply.weights
+                last, peak_bytes = reply.weights, reply.peak_bytes
                 scores.append((reply.seconds, objective(problem, last)))
                 send(process.stdin, scores[-1][1] <= target)
         except (BrokenPipeError, EOFError):
-            raise RuntimeError(f"{name} failed with {settings}; its own error is above.") from None
+            self._processes.pop(name).communicate()
+            if process.returncode != -signal.SIGALRM:  # how a solver deaf to its limit is ended
+                raise RuntimeError(f"{name} failed with {settings}; its error is above.") from None
+            reply = Finished(limit, peak_bytes, [])
         feasible = last is not None and is_feasible(problem, last)
         return Run(
             settings, limit, reply.seconds, scores, feasible, reply.peak_bytes, reply.history

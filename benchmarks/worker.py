@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
+from typing import IO
 
 from benchmarks.memory import PeakMemory
 from benchmarks.messages import Finished, Iterate, Job, receive, send
@@ -17,19 +18,18 @@ def serve(module: str) -> None:
     os.dup2(2, 1)  # whatever a solver prints must stay out of the replies
     solve = import_module(f"benchmarks.contenders.{module}").solve
 
-    def submit(seconds: float, weights: Weights) -> bool:
-        send(replies, Iterate(seconds, weights))
-        return receive(sys.stdin.buffer)
-
     with suppress(EOFError, KeyboardInterrupt):
         while True:
-            send(replies, _run(solve, receive(sys.stdin.buffer), submit))
+            send(replies, _run(solve, receive(sys.stdin.buffer), replies))
 
 
-def _run(
-    solve: Callable[..., Weights | None], job: Job, submit: Callable[[float, Weights], bool]
-) -> Finished:
+def _run(solve: Callable[..., Weights | None], job: Job, replies: IO[bytes]) -> Finished:
     memory = PeakMemory()
+
+    def submit(seconds: float, weights: Weights) -> bool:
+        send(replies, Iterate(seconds, weights, memory.growth()))
+        return receive(sys.stdin.buffer)
+
     watch = Stopwatch(job.limit, job.spacing, submit)
     with suppress(Stop):
         weights = solve(job.problem, watch, **job.settings)

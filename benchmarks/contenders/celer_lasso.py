@@ -1,5 +1,6 @@
-"""celer's group lasso on the expanded matrix, watched whenever it checks its gap."""
+"""celer's group lasso on the expanded matrix, watched wherever a tolerance could stop it."""
 
+import signal
 from contextlib import redirect_stdout
 from types import SimpleNamespace
 from typing import Any
@@ -11,18 +12,28 @@ from benchmarks.problem import Problem, Weights
 from benchmarks.stopwatch import Stopwatch
 
 _WEIGHTS_ARGUMENT = 11
+_OVERTIME = 1.0
 
 
 def solve(problem: Problem, watch: Stopwatch) -> Weights:
     d, expanded = problem.X.shape[1], problem.expanded()
     compiled = homotopy.celer_grp
 
-    # The compiled loop has no callback, but it updates w in place and prints at each check.
+    # The compiled loop has no callback, but it updates w in place and prints between subproblems.
     def watched(*arguments: Any, **options: Any) -> Any:
         groups = arguments[_WEIGHTS_ARGUMENT].reshape(-1, d)
-        listener = SimpleNamespace(write=lambda _: watch.offer(lambda: Weights.gated(groups)))
-        with redirect_stdout(listener):
-            return compiled(*arguments, **options | {"verbose": 2})
+
+        def write(_: str) -> None:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            watch.offer(lambda: Weights.gated(groups))
+            # A subproblem can take minutes and heeds no handler, so the alarm ends the process.
+            signal.setitimer(signal.ITIMER_REAL, max(watch.limit - watch.seconds, 0) + _OVERTIME)
+
+        try:
+            with redirect_stdout(SimpleNamespace(write=write)):
+                return compiled(*arguments, **options | {"verbose": True})
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
 
     # The tolerance only decides when to stop: the iterates do not depend on it.
     model = GroupLasso(d, problem.alpha, max_iter=10**5, tol=1e-14, fit_intercept=False)
