@@ -50,6 +50,9 @@ SAME_WITHOUT_A_WORD = {
 SAME_WITH_A_WARNING = {
     "latin-1": (CLEAN.encode("latin-1"), "cp1252"),
     "decimal commas": (SEMICOLONS.replace(".", ","), "decimal marks"),
+    "aligned decimal commas": (ALIGNED.replace(".", ","), "decimal marks"),
+    "header in capitals": (HEADER + TOP + HEADER.upper() + BOTTOM, "Line 4: skipped"),
+    "row count": (CLEAN + "Rows:,4\n", "Line 6: skipped"),
     "title": ("Flats for rent\n\n" + CLEAN, "Line 1: skipped"),
     "title with a comma": ("Flats, March 2024\n" + CLEAN, "Line 1: skipped"),
     "padded title": ("Flats for rent,,,\n,,,\n" + CLEAN, "Line 1: skipped"),
@@ -112,7 +115,10 @@ def test_a_file_without_a_header_keeps_its_first_row(read, content):
         "0,1,2,target\n0,1,0,5\n1,1,0,7\n",
         "country,2015,2016\nChad,3,4\nPeru,7,5\n",
         "colour,shape\nred,round\ngreen,long\n",
+        "country,2015,2016\nChad,3000,4000\nPeru,1700,1500\n",
         "x\n1.5\n2.5\n",
+        "when\n2024-01-01 10:00\n2024-01-02 11:00\n",
+        "city\nNew York\nSan Juan\n",
         "full name\nAda\nBo\n",
     ],
 )

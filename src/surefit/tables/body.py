@@ -31,8 +31,9 @@ def body_rows(
             empty.append(line)
             continue
         follows_gap = bool(empty)
-        while empty:
-            notes.on_line(empty.pop(0), "skipped as empty.")
+        for number in empty:
+            notes.on_line(number, "skipped as empty.")
+        empty.clear()
         if cells[0] in repeat_starts and _trimmed(cells) in repeats:
             notes.on_line(line, "skipped as a repeat of the title or header.")
             yield from _end_of_section(undecided, notes, is_last=False)
@@ -43,6 +44,9 @@ def body_rows(
                 notes.on_line(line, _REMARK)
                 continue
             cells = _fitted(line, cells, heading.width, separator, notes)
+        elif _has_words_for_values(cells, heading.typed):
+            notes.on_line(line, _REMARK)
+            continue
         is_total = bool(heading.typed) and _is_total(cells) and not has_totals_as_rows
         if is_total or (is_lone and heading.width > 2 and 0 not in heading.typed):
             undecided.append((line, cells))
@@ -74,6 +78,14 @@ def _is_total(cells: list[str]) -> bool:
     return (cells[0] or next(filter(None, cells))).rstrip(": ").lower() in _TOTALS
 
 
+def _has_words_for_values(cells: list[str], typed: list[int]) -> bool:
+    # The first test is the quick one, and settles nearly every row.
+    if len(typed) < 2 or not cells[typed[0]][:1].isalpha():
+        return False
+    present = typed_cells(cells, typed)
+    return len(present) > 1 and not any(map(is_value, present))
+
+
 def _is_remark(cells: list[str], heading: Heading, follows_gap: bool) -> bool:
     """Whether a line of one cell, or of the wrong number of cells, is prose."""
     present = typed_cells(cells, heading.typed)
@@ -81,6 +93,8 @@ def _is_remark(cells: list[str], heading: Heading, follows_gap: bool) -> bool:
     if len(cells) != heading.width:
         if len(cells) == 1 or cells[0].startswith("#"):
             return not values
+        if cells[0].endswith(":") or (follows_gap and values < len(present)):
+            return True
         if present:
             return 2 * values < len(present) or (follows_gap and 2 * len(cells) <= heading.width)
         return follows_gap

@@ -21,7 +21,7 @@ from surefit.tables.text import read_text
 
 _HEAD_RECORDS = 200
 _HEAD_CELLS = 1_000_000
-_BLOCK_CELLS = 20_000
+_BLOCK_CELLS = 2_000
 _BLOCK_ROWS = 50
 
 

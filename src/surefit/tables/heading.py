@@ -111,7 +111,7 @@ def _is_title(cells: list[str], width: int, used: int, typed: list[int]) -> bool
     if any(cells[width:]) and not typed_cells(cells, typed):
         return True
     if len(cells) < used - 1 or (filled == 1 < used and cells[0] and not is_value(cells[0])):
-        return not (used == 2 and len(cells) == width and 0 not in typed and cells[0].isalnum())
+        return True
     values = typed_cells(cells, typed)
     is_sparse_row = bool(values) and all(map(is_value, values)) and not cells[0].endswith(":")
     is_sparse_row = is_sparse_row or (not typed and filled > 1)
@@ -133,7 +133,8 @@ def _is_header(line: int, first: list[str], below: list[list[str]], typed: list[
         return True
     # Names can be numbers: positions, years or wavelengths. They count up, unlike the rows.
     counts_up = _counts_up(cells) and not all(_counts_up(typed_cells(r, typed)) for r in below[:2])
-    if counts_up and (labels or _stands_out(first, below, typed)):
+    are_years = all(cell.isdecimal() and len(cell) == 4 and "19" < cell < "21" for cell in cells)
+    if counts_up and (labels or are_years or not first[0] or _stands_out(first, below, typed)):
         return True
     if labels or (counts_up and cells[:3] == ["0", "1", "2"]):
         raise InputError(

@@ -10,6 +10,7 @@ import clevercsv
 
 from surefit.runtime.errors import InputError
 from surefit.tables import limits
+from surefit.tables.dates import is_date
 from surefit.tables.options import SEPARATOR_NAMES
 
 # The number of the line where a record starts, and its cells.
@@ -34,12 +35,10 @@ def find_separator(text: str) -> str:
     ]
     if not lines or not candidates:
         return ","
-    # Spaces occur inside cells of every kind of file, so they separate only as a last resort.
-    if candidates == [" "] or (
-        candidates == ["\t", " "]
-        and 2 * sum(bool(_PADDED_NUMBERS.search(line)) for line in lines) > len(lines)
-    ):
+    if candidates[-1] == " " and _is_spaced(lines, others=candidates[:-1]):
         return " "
+    if candidates == [" "]:
+        return ","
     rows = [line for line in lines if any(c in line for c in candidates if c != " ")]
     sample = "\n".join(line[: _SAMPLE_LENGTH // 3] for line in rows)[:_SAMPLE_LENGTH]
     sample = sample.rpartition("\n")[0] if len(sample) == _SAMPLE_LENGTH else sample
@@ -47,6 +46,19 @@ def find_separator(text: str) -> str:
     if dialect is None:
         raise InputError("It is unclear what separates the cells. Give the --separator.")
     return dialect.delimiter or ","
+
+
+def _is_spaced(lines: list[str], others: list[str]) -> bool:
+    """Spaces occur inside the cells of every kind of file, so they separate only on evidence."""
+    if others == ["\t"]:
+        return 2 * sum(bool(_PADDED_NUMBERS.search(line)) for line in lines) > len(lines)
+    if others == [","]:
+        # Commas that are all inside numbers, under a header that has none.
+        is_regular = "," not in lines[0] and len(lines[0].split()) == len(lines[-1].split())
+        return is_regular and not any(re.search(r"\D,|,\D", line) for line in lines)
+    # One word over dates with times, or over names, is the header of a single column.
+    has_digits = any(re.search(r"\d", line) for line in lines)
+    return not others and (" " in lines[0] or (has_digits and not is_date(lines[-1])))
 
 
 def split_records(text: str, separator: str) -> Iterator[Record]:
