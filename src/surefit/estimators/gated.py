@@ -12,7 +12,7 @@ from surefit.estimators.validation import check_gates, is_count
 from surefit.networks import GatedNetwork
 from surefit.search.fit import Fit
 from surefit.search.gated_fit import fit_gated, largest_gate_price, require_room_for_gates
-from surefit.search.gates import draw_gates
+from surefit.search.standard_columns import StandardColumns
 from surefit.solvers.monitor import Monitor
 
 
@@ -22,7 +22,7 @@ def gate_matrix(
     """The gates that a parameter asks for: a count to draw, or a matrix."""
     if is_count(gates):
         require_room_for_gates(problem, gates)
-        return draw_gates(problem, gates, bias, rng)
+        return StandardColumns.of(problem, bias).draw_gates(gates, rng)
     matrix = check_gates(name, gates, problem.rows.n_columns, bias)
     require_room_for_gates(problem, matrix.shape[1])
     return matrix

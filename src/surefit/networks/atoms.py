@@ -37,6 +37,10 @@ class Atoms:
     def take(self, chosen: NDArray) -> "Atoms":
         return Atoms(self.hidden[chosen], self.output[chosen], self.intercept)
 
+    def joined(self, other: "Atoms") -> "Atoms":
+        hidden = np.vstack([self.hidden, other.hidden])
+        return Atoms(hidden, np.vstack([self.output, other.output]), self.intercept)
+
     def with_strengths(self, strengths: NDArray) -> "Atoms":
         """The same directions, balanced so that |u| = |a|, without the atoms of strength zero."""
         kept = strengths > 0
@@ -72,16 +76,17 @@ class Cones(Protocol):
 
 
 class AtomFamily(Protocol):
+    bias: bool  # The last column of X is a constant 1.
     slots: int
-    penalty_scale: float  # The penalty is alpha times this times |u| |a|.
+    penalty_scale: float  # A `Problem`'s alpha is the user's times this.
 
     def activations(self, X: Array, hidden: Array) -> Array:
         """The exact activations, (n, m)."""
 
     def layer(self, X: Array) -> Layer: ...
 
-    def draw(self, rows: NDArray, spread: NDArray, rng: np.random.Generator) -> NDArray:
-        """Random hidden weights with a kink at each given row. `spread` is each column's size."""
+    def draw(self, rows: NDArray, rng: np.random.Generator) -> NDArray:
+        """Random hidden weights for standardised columns, with a kink at each given row."""
 
     def patterns(self, X: NDArray, hidden: NDArray) -> NDArray:
         """The patterns of these atoms, as booleans with a row for each row of X."""

@@ -12,9 +12,9 @@ from surefit.rows import Array, namespace
 from surefit.rows.distinct import distinct_rows
 
 
-@dataclass(frozen=True)
+@dataclass
 class ReLUFamily:
-    """See `AtomFamily`. With `bias`, the last column of X is a constant 1."""
+    """See `AtomFamily`."""
 
     bias: bool
     slots: int = 1
@@ -30,8 +30,8 @@ class ReLUFamily:
             return FusedLayer(X)
         return PlainLayer(X)
 
-    def draw(self, rows: NDArray, spread: NDArray, rng: np.random.Generator) -> NDArray:
-        hidden = rng.standard_normal(rows.shape) / spread
+    def draw(self, rows: NDArray, rng: np.random.Generator) -> NDArray:
+        hidden = rng.standard_normal(rows.shape)
         if self.bias:
             hidden[:, -1] = -np.vecdot(hidden[:, :-1], rows[:, :-1])
         return hidden
@@ -79,7 +79,9 @@ class PlainLayer:
         return self._activations @ self._output
 
     def pull_back(self, Z: Array) -> tuple[Array, Array]:
-        return (self._slopes * (Z @ self._output.T)).T @ self._X, self._activations.T @ Z
+        xp = namespace(Z)
+        to_hidden = (self._slopes * (Z @ self._output.T)).T @ self._X
+        return xp.astype(to_hidden, xp.float64), xp.astype(self._activations.T @ Z, xp.float64)
 
 
 class ReLUCones:

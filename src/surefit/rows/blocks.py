@@ -80,18 +80,11 @@ class Rows:
         X = self._whole.X
         return _receive(namespace(X).take(X, _send(indices, X), axis=0))
 
-    def leading(
-        self, n_rows: int, *, block_rows: int = MAX_BLOCK_ROWS, single: bool = False
-    ) -> "Rows":
-        """The first rows as a table of their own, with fresh state; in float32 if `single`."""
+    def leading(self, n_rows: int, *, block_rows: int = MAX_BLOCK_ROWS) -> "Rows":
+        """The first rows as a table of their own, with fresh state."""
         xp, whole, stop = namespace(self._whole.X), self._whole, min(n_rows, self.n_rows)
         weight = whole.weight[:stop, 0]
-        dtype = xp.float32 if single else xp.float64
-        X, Y, weight = (
-            xp.astype(array, dtype, copy=False)
-            for array in (whole.X[:stop, :], whole.Y[:stop, :], weight / xp.sum(weight))
-        )
-        return Rows(X, Y, weight, block_rows)
+        return Rows(whole.X[:stop, :], whole.Y[:stop, :], weight / xp.sum(weight), block_rows)
 
     def _results(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Iterator[Any]:
         sent = [_send(argument, self._whole.X) for argument in arguments]

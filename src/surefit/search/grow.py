@@ -1,55 +1,111 @@
-"""Column generation: price neurons, add those that pay, slide, and tidy up."""
+"""Column generation: price neurons, add those that pay, slide all weights, and tidy up."""
+
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from surefit.certificates import Status
-from surefit.certificates.problem import Problem
-from surefit.networks.atoms import AtomFamily, Atoms
+from surefit.certificates.problem import Problem, score_outputs
+from surefit.losses import Loss
+from surefit.networks.atoms import AtomFamily, Atoms, unit_rows
+from surefit.rows import Array, Block
 from surefit.search.pricing import best_neurons, first_of_each_kind
 from surefit.search.rounded import RoundedProblem
-from surefit.search.slide import slide
+from surefit.search.sampled_curvature import SampledCurvature
+from surefit.search.slide import Reweighing, slide
 from surefit.solvers.monitor import Monitor
-from surefit.solvers.strengths import refit_strengths
 
-_BAND = 0.03
+MAX_NEURONS = 1024
+_STARTS = 64
+_MOVES = 12
+_SLIDE_STEPS = 30
+_TWIN_COSINE = 0.9995
+_FIRST_ROWS = 24_000  # Longer tables start on this many rows, and add half as many each round.
+# Growing ends when this many rounds together gain less than this share, or than `tol`.
+_QUIET_ROUNDS = 4
+_LEAST_GAIN = 1e-3
+
+
+@dataclass(frozen=True)
+class Grown:
+    """`activations_computed` measures the work, the same on every machine."""
+
+    atoms: Atoms
+    limit: Status | None
+    activations_computed: int
 
 
 def grow(
     problem: Problem, family: AtomFamily, start: Atoms, rng: np.random.Generator, monitor: Monitor
-) -> tuple[Atoms, Status | None]:
-    rounded = RoundedProblem(problem, family, problem.rows.n_rows)
-    atoms, objective = refit_strengths(problem, family, start, monitor.deadline, max_steps=1)
-    best, objectives = atoms, [objective]
+) -> Grown:
+    """The result is no worse than `start`."""
+    exact_rows = problem.rows.leading(problem.rows.n_rows, block_rows=512)
+
+    def objective_of(atoms: Atoms) -> float:
+        weights = atoms.hidden, atoms.output, atoms.intercept
+        loss = exact_rows.sum(_exact_loss, family, problem.loss, *weights)
+        return float(loss + problem.alpha * atoms.strengths.sum())
+
+    nothing = Atoms.none(start.hidden.shape[1], problem.best_constant)
+    best = min(nothing, start, key=objective_of)
+    objectives, work, settling = [objective_of(best)], 0, 0
+    curvature = SampledCurvature(problem, family)
+    rounded = RoundedProblem(problem, family, problem.rows.n_rows if len(best) else _FIRST_ROWS)
+    weighing = Reweighing(rounded, curvature, best)
     while not (limit := monitor.limit(len(objectives) - 1)):
-        rounded.loss_and_pull(atoms, _BAND)
-        found, prices = best_neurons(rounded, atoms, rng, starts=64, moves=12, band=_BAND)
-        new = found.take(np.flatnonzero(prices > problem.alpha)[:32])
-        new = new.with_strengths(np.full(len(new), 1e-3))
-        atoms = Atoms(
-            np.vstack([atoms.hidden, new.hidden]),
-            np.vstack([atoms.output, new.output]),
-            atoms.intercept,
-        )
-        if not len(atoms):
-            break
-        atoms = slide(
-            rounded, atoms, problem.alpha, band=_BAND, steps=60, deadline=monitor.deadline
-        )
-        first = first_of_each_kind(rounded, atoms, 0.9995)
-        atoms = atoms.with_strengths(np.bincount(first, atoms.strengths, len(atoms)))
-        atoms, objective = refit_strengths(problem, family, atoms, monitor.deadline, max_steps=1)
-        if objective < objectives[-1]:
-            best = atoms
-        objectives.append(min(objective, objectives[-1]))
+        # The first residuals have few maxima, and long ascents would all end in them.
+        moves = _MOVES if len(start) else min(_MOVES, 3 * len(objectives))
+        weighing.step(*_violators(rounded, weighing.atoms, rng, moves))
+        if not len(weighing.atoms):
+            weighing.step(*_violators(rounded, weighing.atoms, rng, 3 * _MOVES))
+        atoms = weighing.atoms
+        if len(atoms):
+            atoms = slide(rounded, curvature, atoms, steps=_SLIDE_STEPS, deadline=monitor.deadline)
+        settling += 1
+        if rounded.rows.n_rows < problem.rows.n_rows:
+            work, settling = work + rounded.activations_computed, -1
+            rounded = RoundedProblem(problem, family, 3 * rounded.rows.n_rows // 2)
+        weighing = Reweighing(rounded, curvature, _merge_twins(rounded, atoms))
+        weighing.step()
+
+        if (objective := objective_of(weighing.atoms)) < objectives[-1]:
+            best = weighing.atoms
+        objectives.append(min(objectives[-1], objective))
         monitor.record(objectives[-1], note=f", {len(best)} neurons")
-        if len(objectives) > 3 and objectives[-4] <= objectives[-1] * (1 + max(monitor.tol, 1e-3)):
+        gain = objectives[-min(_QUIET_ROUNDS + 1, len(objectives))] - objectives[-1]
+        quiet = settling >= _QUIET_ROUNDS and gain <= max(monitor.tol, _LEAST_GAIN) * objectives[-1]
+        if quiet or (settling > 0 and not len(atoms)):
             break
-    return best, limit
+    return Grown(best, limit, work + rounded.activations_computed)
 
 
 def largest_price_found(problem: Problem, family: AtomFamily, rng: np.random.Generator) -> float:
     """About the least alpha at which no neuron is worth adding."""
     rounded = RoundedProblem(problem, family, problem.rows.n_rows)
     nothing = Atoms.none(family.slots * problem.rows.n_columns, problem.best_constant)
-    rounded.loss_and_pull(nothing, _BAND)
-    return float(best_neurons(rounded, nothing, rng, starts=64, moves=30, band=_BAND)[1].max())
+    rounded.loss_and_pull(nothing)
+    return float(best_neurons(rounded, nothing, rng, starts=_STARTS, moves=3 * _MOVES)[1].max())
+
+
+def _violators(
+    rounded: RoundedProblem, atoms: Atoms, rng: np.random.Generator, moves: int
+) -> tuple[Atoms, NDArray]:
+    found, prices = best_neurons(rounded, atoms, rng, starts=_STARTS, moves=moves)
+    room = max(min(_STARTS, MAX_NEURONS - len(atoms)), 0)
+    chosen = np.flatnonzero((prices > rounded.problem.alpha) & np.isfinite(prices))[:room]
+    return found.take(chosen), prices[chosen]
+
+
+def _merge_twins(rounded: RoundedProblem, atoms: Atoms) -> Atoms:
+    first, strengths = first_of_each_kind(rounded, atoms, _TWIN_COSINE), atoms.strengths[:, None]
+    hidden, output = np.zeros_like(atoms.hidden), np.zeros_like(atoms.output)
+    np.add.at(hidden, first, strengths * unit_rows(atoms.hidden))
+    np.add.at(output, first, strengths * unit_rows(atoms.output))
+    return Atoms(hidden, unit_rows(output), atoms.intercept).balanced()
+
+
+def _exact_loss(
+    block: Block, family: AtomFamily, loss: Loss, hidden: Array, output: Array, intercept: Array
+) -> Array:
+    return score_outputs(block, loss, family.activations(block.X, hidden) @ output + intercept)

@@ -6,36 +6,40 @@ from numpy.typing import NDArray
 from surefit.networks.atoms import Atoms, unit_rows
 from surefit.search.rounded import RoundedProblem
 
-_DAMPING = 4.0  # Undamped, the ascent jumps between a few poor directions.
+# Moves of a set length that shrinks to zero, with momentum, found twice as much as the damped
+# fixed-point iteration: the price has many shallow local maxima.
+_FIRST_STEP = 0.4
+_MOMENTUM = 0.5
 _DISTINCT_COSINE = 0.95
 
 
 def best_neurons(
-    rounded: RoundedProblem,
-    present: Atoms,
-    rng: np.random.Generator,
-    *,
-    starts: int,
-    moves: int,
-    band: float,
+    rounded: RoundedProblem, present: Atoms, rng: np.random.Generator, *, starts: int, moves: int
 ) -> tuple[Atoms, NDArray]:
     """Distinct unit neurons with their prices against the last residuals, the highest first."""
-    rows, n_outputs = rounded.rows, rounded.rows.n_outputs
-    through = rows.take(rng.integers(rows.n_rows, size=starts)).astype(np.float64)
-    near = present.take(rng.permutation(len(present))[: starts // 2])
-    hidden = unit_rows(np.vstack([rounded.family.draw(through, rounded.spread, rng), near.hidden]))
-    output = unit_rows(rng.standard_normal((len(hidden), n_outputs)))
+    rows, columns = rounded.rows, rounded.columns
+    through = (rows.take(rng.integers(rows.n_rows, size=starts)) - columns.means) / columns.spread
+    near = columns.inward(present.hidden[rng.permutation(len(present))[: starts // 2]])
+    standard = unit_rows(np.vstack([rounded.family.draw(through, rng), near]))
+    output = unit_rows(rng.standard_normal((len(standard), rows.n_outputs)))
 
-    best = Atoms(hidden.copy(), output.copy(), present.intercept)
-    prices = np.zeros(len(hidden))
-    for _ in range(moves):
-        ascent, correlations = rounded.correlate(hidden, output, band)
-        price = np.linalg.norm(correlations, axis=1)
+    best = Atoms(unit_rows(columns.outward(standard)), output.copy(), present.intercept)
+    prices, velocity = np.zeros(len(standard)), np.zeros_like(standard)
+    for move in range(moves):
+        ascent, correlations = rounded.correlate(standard, output)
+        hidden = columns.outward(standard)
+        length = np.linalg.norm(hidden, axis=1, keepdims=True) + 1e-300
+        price = np.linalg.norm(correlations, axis=1) / length[:, 0]
         better = price > prices
-        prices[better], best.hidden[better] = price[better], hidden[better]
-        best.output[better] = correlations[better] / price[better, None]
-        hidden = unit_rows(_DAMPING * hidden + unit_rows(ascent))
-        if n_outputs > 1:
+        prices[better], best.hidden[better] = price[better], (hidden / length)[better]
+        best.output[better] = unit_rows(correlations[better])
+
+        # The price is a correlation over a length, so the length's own growth counts against it.
+        ascent -= np.vecdot(ascent, standard)[:, None] * columns.gradient_inward(hidden) / length**2
+        velocity = _MOMENTUM * velocity + unit_rows(ascent)
+        standard = unit_rows(standard + _FIRST_STEP * (1 - move / moves) * velocity)
+        # With one output, each start keeps its sign, so that both signs are searched.
+        if rows.n_outputs > 1:
             output = unit_rows(correlations)
 
     order = np.argsort(-prices, kind="stable")
@@ -46,11 +50,11 @@ def best_neurons(
 
 def first_of_each_kind(rounded: RoundedProblem, atoms: Atoms, cosine: float) -> NDArray:
     """For each atom, the earliest atom that leads a group and points the same way as it does."""
-    spread = np.tile(rounded.spread, rounded.family.slots)
-    hidden, output = unit_rows(atoms.hidden * spread), unit_rows(atoms.output)
+    hidden, output = unit_rows(rounded.columns.inward(atoms.hidden)), unit_rows(atoms.output)
     alike = np.triu((hidden @ hidden.T > cosine) & (output @ output.T > cosine), 1)
-    first = np.arange(len(atoms))
+    first, free = np.arange(len(atoms)), np.ones(len(atoms), dtype=bool)
     for leader in np.flatnonzero(alike.any(axis=1)):
-        if first[leader] == leader:
-            first[alike[leader] & (first == np.arange(len(atoms)))] = leader
+        if free[leader]:
+            first[alike[leader] & free] = leader
+            free &= ~alike[leader]
     return first

@@ -10,7 +10,7 @@ from surefit.certificates.problem import Problem
 from surefit.networks.atoms import Atoms, unit_rows
 from surefit.networks.relu_atoms import ReLUFamily
 from surefit.search.fit import Fit
-from surefit.search.grow import grow
+from surefit.search.grow import Grown, grow
 from surefit.solvers.cones import solve_cones
 from surefit.solvers.directed import Directed
 from surefit.solvers.groups import solve_groups
@@ -19,6 +19,9 @@ from surefit.solvers.strengths import neuron_design
 
 _GROWING_SHARE = 0.7  # Of the time limit; the certificate gets the rest.
 _FINISHING_STEPS = 200
+# Costs are counted from sizes, in seconds of a typical core, so that a fit does not depend on the
+# machine's speed or load.
+_NEGLIGIBLE_COST = 1.0
 
 
 def fit_grown(
@@ -33,10 +36,13 @@ def fit_grown(
     if start is None:
         start = Atoms.none(family.slots * problem.rows.n_columns, problem.best_constant)
     growing = replace(monitor, deadline=monitor.deadline.share(_GROWING_SHARE))
-    atoms, limit = grow(problem, family, start, rng, growing)
+    grown = grow(problem, family, start, rng, growing)
+    atoms, limit = grown.atoms, grown.limit
     if scope is None:
-        affordable = len(atoms) * problem.rows.n_columns <= 2000 and not problem.loss.coupled
-        scope = Scope.PATTERNS if affordable and limit != "time_limit" else Scope.NEURONS
+        cost = _polishing_cost(problem, atoms)
+        budget = max(1.5 * _growing_cost(problem, grown), _NEGLIGIBLE_COST)
+        affordable = cost <= min(budget, monitor.deadline.remaining / 2)
+        scope = Scope.PATTERNS if affordable else Scope.NEURONS
     finishing = replace(monitor, max_iter=_FINISHING_STEPS)
     if scope == Scope.NEURONS:
         fit = _refit_outputs(problem, family, atoms, finishing)
@@ -66,6 +72,21 @@ def fit_patterns(
     monitor.history.extend(step._replace(lower_bound=0.0) for step in on_the_way.history)
     refitted = _refit_outputs(problem, family, family.atoms(fit.network), monitor)  # type: ignore[arg-type]
     return replace(refitted, limit=fit.limit or refitted.limit)
+
+
+def _growing_cost(problem: Problem, grown: Grown) -> float:
+    per_activation = 8 + grown.atoms.hidden.shape[1] + 1.5 * problem.rows.n_outputs
+    return 1e-10 * per_activation * grown.activations_computed
+
+
+def _polishing_cost(problem: Problem, atoms: Atoms) -> float:
+    n, (m, size) = problem.rows.n_rows, atoms.hidden.shape
+    unknowns = m * size
+    gram = (6e-12 * n + 2e-8) * unknowns**2
+    step = 1e-11 * unknowns**3 + 1e-8 * unknowns**2 + 4e-9 * m * (n + size**3)
+    if problem.loss.quadratic:
+        return gram + 15 * step
+    return 15 * (step + gram * problem.rows.n_outputs * (3 if problem.loss.coupled else 1))
 
 
 def _fit_cones(

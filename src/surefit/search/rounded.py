@@ -7,8 +7,12 @@ from surefit.certificates.problem import Problem, score_outputs
 from surefit.losses import Loss
 from surefit.networks.atoms import AtomFamily, Atoms
 from surefit.rows import Array, Block, namespace
+from surefit.search.standard_columns import StandardColumns
 
-_BLOCK_ROWS = 4224
+# On true kinks, L-BFGS stalls as rows cross them. This is the width of the parabola that replaces
+# a kink, for standardised columns and weights of length 1.
+_WIDTH = 0.06
+_BLOCK_ROWS = 8 * 528
 
 
 class RoundedProblem:
@@ -16,36 +20,36 @@ class RoundedProblem:
 
     def __init__(self, problem: Problem, family: AtomFamily, n_rows: int) -> None:
         self.problem, self.family = problem, family
-        self.rows = problem.rows.leading(n_rows, block_rows=_BLOCK_ROWS, single=True)
-        sizes = problem.column_sizes
-        self.spread = np.where(sizes > 0, sizes, 1.0)
-        self._squared_spread = np.tile(self.spread, family.slots) ** 2
-        # Shifting the targets keeps a large mean from using up float32's digits.
+        self.columns = StandardColumns.of(problem, family.bias)
+        self.rows = problem.rows.leading(n_rows, block_rows=_BLOCK_ROWS)
+        # Centring keeps a large mean from using up float32's digits.
         self._shift = problem.best_constant * problem.loss.shift_invariant
-        self.rows.each(_prepare, family)
+        self.rows.each(_prepare, family, self.columns.means, self.columns.spread, self._shift)
+        self.activations_computed = 0
 
-    def loss_and_pull(self, atoms: Atoms, band: float) -> tuple[float, Atoms]:
+    def loss_and_pull(self, atoms: Atoms) -> tuple[float, Atoms]:
         """The loss and minus its gradient. The residuals stay in the blocks."""
-        widths = self._widths(atoms.hidden, band)
-        arguments = atoms.hidden, atoms.output, atoms.intercept, widths
+        standard = self.columns.inward(atoms.hidden)
+        arguments = standard, atoms.output, atoms.intercept - self._shift, self._widths(standard)
         loss, hidden, output, intercept = self.rows.sum(_descend, self.problem.loss, *arguments)
         # Each width follows its atom's length, which keeps the activations homogeneous.
-        through_width = np.vecdot(output, atoms.output) - np.vecdot(hidden, atoms.hidden)
-        hidden += (through_width * (2 * band / widths) ** 2)[:, None] * (
-            atoms.hidden * self._squared_spread
-        )
-        return float(loss), Atoms(hidden, output, intercept)
+        through_width = np.vecdot(output, atoms.output) - np.vecdot(hidden, standard)
+        hidden += (through_width * (_WIDTH / arguments[-1]) ** 2)[:, None] * standard
+        return float(loss), Atoms(self.columns.gradient_outward(hidden), output, intercept)
 
-    def correlate(self, hidden: NDArray, output: NDArray, band: float) -> tuple[NDArray, NDArray]:
-        """For other atoms, the gradients of their correlation with the last residuals."""
-        return self.rows.sum(_correlate, hidden, output, self._widths(hidden, band))
+    def correlate(self, standard: NDArray, output: NDArray) -> tuple[NDArray, NDArray]:
+        """Gradients of other atoms' correlation with the last residuals, on standard columns."""
+        return self.rows.sum(_correlate, standard, output, self._widths(standard))
 
-    def _widths(self, hidden: NDArray, band: float) -> NDArray:
-        return 2 * band * np.sqrt((hidden * hidden) @ self._squared_spread) + 1e-30
+    def _widths(self, standard: NDArray) -> NDArray:
+        self.activations_computed += len(standard) * self.rows.n_rows
+        return _WIDTH * np.sqrt(np.vecdot(standard, standard)) + 1e-30
 
 
-def _prepare(block: Block, family: AtomFamily) -> None:
-    block.state["layer"] = family.layer(block.X)
+def _prepare(block: Block, family: AtomFamily, means: Array, spread: Array, shift: Array) -> None:
+    xp = namespace(block.X)
+    block.state["layer"] = family.layer(xp.astype((block.X - means) / spread, xp.float32))
+    block.Y, block.weight = (xp.astype(a, xp.float32) for a in (block.Y - shift, block.weight))
     if isinstance(block.Y, np.ndarray):
         # Sums across a few outputs are far faster when each output is contiguous.
         block.Y = np.asfortranarray(block.Y)
@@ -55,10 +59,10 @@ def _descend(
     block: Block, loss: Loss, hidden: Array, output: Array, intercept: Array, widths: Array
 ) -> tuple[Array, ...]:
     xp, layer = namespace(block.X), block.state["layer"]
-    outputs = layer.outputs(hidden, output, widths) + xp.astype(intercept, block.X.dtype)
+    outputs = layer.outputs(hidden, output, widths) + xp.astype(intercept, xp.float32)
     value = score_outputs(block, loss, outputs)
     z = block.state["z"] = block.weight * block.state["residuals"]
-    return value, *layer.pull_back(z), xp.sum(z, axis=0)
+    return value, *layer.pull_back(z), xp.sum(z, axis=0, dtype=xp.float64)
 
 
 def _correlate(block: Block, hidden: Array, output: Array, widths: Array) -> tuple[Array, Array]:

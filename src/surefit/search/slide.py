@@ -1,39 +1,92 @@
-"""Moving all weights at once, on the weight-decay objective with rounded kinks."""
+"""The two ways in which a growing network improves, both on the rounded objective."""
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import LinAlgError
 
 from surefit.descent.lbfgs import lbfgs
-from surefit.networks.atoms import Atoms
+from surefit.networks.atoms import Atoms, unit_rows
 from surefit.runtime.deadline import Deadline
 from surefit.search.rounded import RoundedProblem
+from surefit.search.sampled_curvature import SampledCurvature
+from surefit.solvers.linear import nonnegative_step
 
 
 def slide(
     rounded: RoundedProblem,
+    curvature: SampledCurvature,
     atoms: Atoms,
-    alpha: float,
     *,
-    band: float,
     steps: int,
     deadline: Deadline,
 ) -> Atoms:
-    (m, size), fit_intercept = atoms.hidden.shape, rounded.problem.fit_intercept
-    n_weights = m * (size + rounded.rows.n_outputs)
+    """Move all weights at once, by L-BFGS under weight decay."""
+    problem, (m, size) = rounded.problem, atoms.hidden.shape
+    n_weights = m * (size + problem.rows.n_outputs)
+    inverse = curvature.preconditioner(atoms)
+
+    def split(x: NDArray) -> tuple[NDArray, NDArray]:
+        return x[: m * size].reshape(m, size), x[m * size :].reshape(m + 1, -1)
 
     def unpack(x: NDArray) -> Atoms:
-        hidden, output = x[: m * size].reshape(m, size), x[m * size : n_weights].reshape(m, -1)
-        return Atoms(hidden, output, x[n_weights:])
+        hidden, rest = split(x)
+        return Atoms(hidden, rest[:m], rest[m])
 
     def evaluate(x: NDArray) -> tuple[float, NDArray]:
-        loss, pull = rounded.loss_and_pull(unpack(x), band)
+        loss, pull = rounded.loss_and_pull(unpack(x))
         gradient, weights = -_pack(pull), x[:n_weights]
-        gradient[:n_weights] += alpha * weights
-        gradient[n_weights:] *= fit_intercept
-        return loss + alpha / 2 * float(weights @ weights), gradient
+        gradient[:n_weights] += problem.alpha * weights
+        gradient[n_weights:] *= problem.fit_intercept
+        return loss + problem.alpha / 2 * float(weights @ weights), gradient
 
-    return unpack(lbfgs(evaluate, _pack(atoms), lambda g: g, steps=steps, deadline=deadline)[0])
+    def precondition(gradient: NDArray) -> NDArray:
+        return np.concatenate(inverse(*split(gradient)), axis=None)
+
+    return unpack(lbfgs(evaluate, _pack(atoms), precondition, steps=steps, deadline=deadline)[0])
+
+
+class Reweighing:
+    """A Newton step on the Lasso for the strengths, which zeroes at once what L-BFGS only fades."""
+
+    def __init__(self, rounded: RoundedProblem, curvature: SampledCurvature, atoms: Atoms) -> None:
+        """Measures `atoms`, whose residuals then stay in the rounded blocks."""
+        self._rounded, self._curvature = rounded, curvature
+        self._measure(atoms)
+
+    def step(self, new: Atoms | None = None, prices: NDArray | None = None) -> None:
+        """Reweigh the atoms, with some new unit ones if given."""
+        problem, before, objective = self._rounded.problem, self.atoms, self._objective
+        unit = Atoms(unit_rows(before.hidden), unit_rows(before.output), before.intercept)
+        strengths, pull = before.strengths, self._pull.intercept
+        gradient = problem.alpha - np.vecdot(self._pull.output, before.output) / strengths
+        if new is not None and prices is not None:
+            unit, gradient = unit.joined(new), np.append(gradient, problem.alpha - prices)
+            strengths = np.append(strengths, np.zeros(len(new)))
+        if not (m := len(unit)):
+            return
+
+        hessian = self._curvature.of_strengths(unit, strengths)
+        free = problem.fit_intercept / np.diagonal(hessian)[m:]
+        cross = hessian[:m, m:]
+        reduced = hessian[:m, :m] - cross * free @ cross.T
+        for damping in (1e-4, 1e-2, 0.3, 10, 1e3):
+            try:
+                target = nonnegative_step(
+                    reduced, gradient + cross @ (free * pull), strengths, damping
+                )
+            except LinAlgError:
+                continue
+            intercept = before.intercept + free * (pull - (target - strengths) @ cross)
+            self._measure(Atoms(unit.hidden, unit.output, intercept).with_strengths(target))
+            if self._objective <= objective * (1 + 1e-4):
+                return
+        self._measure(before)
+
+    def _measure(self, atoms: Atoms) -> None:
+        self.atoms = atoms
+        loss, self._pull = self._rounded.loss_and_pull(atoms)
+        self._objective = loss + self._rounded.problem.alpha * atoms.strengths.sum()
 
 
 def _pack(atoms: Atoms) -> NDArray:
-    return np.concatenate([atoms.hidden.ravel(), atoms.output.ravel(), atoms.intercept])
+    return np.concatenate([atoms.hidden, atoms.output, atoms.intercept], axis=None)

@@ -1,0 +1,98 @@
+"""The loss's curvature in a network's weights, estimated on a few rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import eigh
+
+from surefit.certificates.problem import Problem
+from surefit.networks.atoms import AtomFamily, Atoms, unit_rows
+
+_SAMPLE_ROWS = 2048
+# In units of alpha. The kinks add curvature that the Gauss-Newton matrix does not see.
+_HIDDEN_DAMPING = 10.0
+_OUTPUT_DAMPING = 4.0
+
+
+class SampledCurvature:
+    def __init__(self, problem: Problem, family: AtomFamily) -> None:
+        self._problem, self._family = problem, family
+        sample = problem.rows.leading(_SAMPLE_ROWS)
+        self._X = sample.gather(lambda block: block.X)
+        self._Y = sample.gather(lambda block: block.Y)
+        self._weight = sample.gather(lambda block: block.weight)
+        self._unseen_share = 1 - sample.n_rows / problem.rows.n_rows
+        _, singular, self._axes = np.linalg.svd(self._X * self._weight**0.5, full_matrices=False)
+        self._variances = singular**2
+
+    def of_strengths(self, atoms: Atoms, strengths: NDArray) -> NDArray:
+        """The Hessian in the strengths of these unit atoms, followed by the intercept."""
+        activations, bend = self._activations_and_bend(atoms.hidden, strengths, atoms)
+        directions = np.vstack([atoms.output, np.eye(len(atoms.intercept))])
+        columns = np.hstack([activations, np.ones((len(activations), len(atoms.intercept)))])
+        columns *= _bend_along(bend, directions)
+        hessian = columns.T @ columns * (directions @ directions.T)
+        # An atom may be active only on rows outside the sample: allow it a part of one such row.
+        one_row = np.sum(
+            (atoms.hidden.reshape(-1, self._X.shape[1]) @ self._axes.T) ** 2 * self._variances,
+            axis=1,
+        )
+        unseen = (
+            0.1 * self._unseen_share * bend.mean() * one_row.reshape(len(atoms), -1).sum(axis=1)
+        )
+        np.einsum("ii->i", hessian)[: len(atoms)] += unseen * ~(activations > 0).any(axis=0)
+        return hessian
+
+    def preconditioner(self, atoms: Atoms) -> Callable[[NDArray, NDArray], tuple[NDArray, NDArray]]:
+        """A Kronecker-factored inverse, for the hidden weights and for the rest.
+
+        Neurons are nearly collinear and so are columns. Undoing both cuts L-BFGS's steps severalfold.
+        """
+        alpha, axes = self._problem.alpha, self._axes
+        activations, bend = self._activations_and_bend(atoms.hidden, np.ones(len(atoms)), atoms)
+        slopes = (activations > 0) * _bend_along(bend, unit_rows(atoms.output)).astype(np.float32)
+        between = slopes.T @ slopes * (atoms.output @ atoms.output.T)
+        largest = max(between.max(), 1e-300)
+        values, neurons = eigh(
+            (between / largest).astype(np.float32), driver="evd", check_finite=False
+        )
+        values, neurons = largest * np.maximum(values, 1e-6, dtype=float), neurons.astype(float)
+        inverse = 1 / (np.outer(values, self._variances) + _HIDDEN_DAMPING * alpha)
+
+        columns = np.hstack([activations, np.ones((len(activations), 1))])
+        columns *= np.sqrt(bend.mean(axis=1, keepdims=True))
+        if not self._problem.fit_intercept:
+            columns[:, -1] = 0
+        gram = columns.T @ columns
+        np.einsum("ii->i", gram)[:] += _OUTPUT_DAMPING * alpha + 1e-10 * np.diagonal(gram)
+        output_inverse = np.linalg.inv(gram)
+
+        def apply(hidden: NDArray, rest: NDArray) -> tuple[NDArray, NDArray]:
+            by_slot = hidden.reshape(-1, axes.shape[1])
+            along = by_slot @ axes.T
+            mixed = (neurons.T @ along.reshape(len(atoms), -1)) * np.tile(
+                inverse, self._family.slots
+            )
+            solved = (neurons @ mixed).reshape(along.shape) @ axes
+            if len(axes) < axes.shape[1]:
+                solved += (by_slot - along @ axes) / (_HIDDEN_DAMPING * alpha)
+            return solved.reshape(hidden.shape), output_inverse @ rest
+
+        return apply
+
+    def _activations_and_bend(
+        self, hidden: NDArray, strengths: NDArray, atoms: Atoms
+    ) -> tuple[NDArray, NDArray]:
+        activations = self._family.activations(self._X, hidden)
+        outputs = activations @ (strengths[:, None] * atoms.output) + atoms.intercept
+        loss = self._problem.loss
+        diagonal, coupling = loss.curvature(outputs, self._Y, 0.1 if loss.kinked else 1e-3)
+        return activations, self._weight * (
+            diagonal if coupling is None else diagonal - coupling**2
+        )
+
+
+def _bend_along(bend: NDArray, directions: NDArray) -> NDArray:
+    """The root of each row's curvature along each unit output direction."""
+    return np.sqrt(bend if bend.shape[1] == 1 else bend @ (directions * directions).T)

@@ -1,0 +1,67 @@
+"""Standardised coordinates, in which random and searched directions make sense on any columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.certificates.problem import Problem
+from surefit.rows import Array, Block
+
+
+@dataclass(frozen=True)
+class StandardColumns:
+    """Weights u on X act like `inward(u)` on `(X - means) / spread`.
+
+    Means are zero unless X ends in a column of ones, whose weight can absorb them. The last axis of
+    an argument may hold several sets of weights.
+    """
+
+    means: NDArray
+    spread: NDArray
+    constant: NDArray
+
+    @classmethod
+    def of(cls, problem: Problem, bias: bool) -> "StandardColumns":
+        means = np.zeros(problem.rows.n_columns)
+        if bias:
+            means[:-1] = problem.rows.sum(_means)[:-1]
+        spread = np.sqrt(problem.rows.sum(_squares_about, means))
+        # What is left of a constant column is the rounding error of its mean.
+        constant = spread <= 1e-12 * problem.column_sizes
+        return cls(means, np.where(constant, np.maximum(np.abs(means), 1), spread), constant)
+
+    def inward(self, weights: NDArray) -> NDArray:
+        sets = self._sets(weights)
+        standard = sets * self.spread
+        standard[:, -1] += sets @ self.means
+        return standard.reshape(weights.shape)
+
+    def outward(self, standard: NDArray) -> NDArray:
+        weights = self._sets(standard) / self.spread
+        weights[:, -1] -= weights @ self.means
+        return weights.reshape(standard.shape)
+
+    def gradient_outward(self, standard: NDArray) -> NDArray:
+        sets = self._sets(standard)
+        return (sets * self.spread + sets[:, -1:] * self.means).reshape(standard.shape)
+
+    def gradient_inward(self, gradient: NDArray) -> NDArray:
+        sets = self._sets(gradient)
+        return ((sets - sets[:, -1:] * self.means) / self.spread).reshape(gradient.shape)
+
+    def draw_gates(self, count: int, rng: np.random.Generator) -> NDArray:
+        """Gaussian gates, (d, count). Drawn on raw columns, most would be all on or all off."""
+        standard = rng.standard_normal((count, len(self.means))) * ~self.constant
+        return np.ascontiguousarray(self.outward(standard).T)
+
+    def _sets(self, array: NDArray) -> NDArray:
+        return array.reshape(-1, len(self.means))
+
+
+def _means(block: Block) -> Array:
+    return block.weight[:, 0] @ block.X
+
+
+def _squares_about(block: Block, means: Array) -> Array:
+    return block.weight[:, 0] @ (block.X - means) ** 2
