@@ -58,7 +58,7 @@ def test_noise_gets_a_large_alpha():
 @pytest.mark.parametrize("estimator", [TabularRegressor, TabularClassifier])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learn_checks(estimator):
-    results = check_estimator(estimator(0.01, certify="neurons", cv=2), on_fail=None)
+    results = check_estimator(estimator(0.1, certify="neurons", cv=2), on_fail=None)
     assert not [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"]
 
 
