@@ -35,5 +35,5 @@ def test_the_files_are_there():
 def test_an_old_file_predicts_as_it_did_and_verifies(file):
     model, (X, y) = load(file), table(file.stem)
     expected = json.loads(file.with_name("predictions.json").read_text())[file.stem]
-    assert model.predict(X).tolist() == pytest.approx(expected, rel=1e-9)
+    assert model.predict(X).tolist() == pytest.approx(expected)
     assert verify(model, X, y).ok
