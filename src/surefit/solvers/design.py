@@ -12,8 +12,6 @@ from surefit.losses import Loss
 from surefit.networks.features import Features
 from surefit.rows import Array, Block, namespace
 
-_LEAST_CAUTION = 1e-10
-
 
 class Design:
     """P patterns with weights W of shape (P, size, c), where size is `slots` times X's columns.
@@ -71,7 +69,7 @@ class Curvature:
         self.design = design
         rows, loss = design.problem.rows, design.problem.loss
         # One entry if all outputs share their curvature, else one for each.
-        self.totals = rows.sum(_store_curvature, loss, max(caution, _LEAST_CAUTION))
+        self.totals = rows.sum(_store_curvature, loss, caution)
         self.exact = not loss.coupled
 
     def product(self, W: NDArray, intercept: NDArray) -> tuple[NDArray, NDArray]:
@@ -93,10 +91,6 @@ class Curvature:
     def diagonal(self, output: int) -> NDArray:
         """Each row's weighted curvature, on this machine."""
         return self.design.problem.rows.gather(lambda block: block.state["separable"][:, output])
-
-
-def first_caution(loss: Loss) -> float:
-    return 0.1 if loss.kinked else 1e-4
 
 
 def _install(block: Block, build: Callable[..., Features], *arguments: Any) -> tuple[Any, ...]:
@@ -141,7 +135,7 @@ def _gram(block: Block, masks: Array, output: int, density: float) -> tuple[Arra
 
 
 def _thinned(weight: Array, density: float) -> Array:
-    """Keep about `density` rows for each unit of weight, and reweight them to stand for the rest."""
+    """Keep about `density` rows for each unit of weight, reweighted to stand for the rest."""
     xp = namespace(weight)
     chance = xp.clip(density * weight, 1e-300, 1.0)
     count = xp.floor(xp.cumulative_sum(chance, include_initial=True) + 0.5)

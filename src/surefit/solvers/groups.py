@@ -13,15 +13,18 @@ from scipy.linalg import LinAlgError
 
 from surefit.certificates import Status
 from surefit.certificates.dual import propose_dual
+from surefit.certificates.problem import Problem
+from surefit.networks.atoms import AtomFamily, unit_rows
+from surefit.networks.features import DenseFeatures
 from surefit.rows import Array, Block, namespace
 from surefit.solvers.best_dual import BestDual
-from surefit.solvers.design import Curvature, Design, first_caution
+from surefit.solvers.descend import Caution, descend
+from surefit.solvers.design import Curvature, Design
 from surefit.solvers.linear import conjugate_gradients, nonnegative_step
 from surefit.solvers.monitor import Monitor
 from surefit.solvers.ridge import Factors, Ridge
 
 _FIRST_WORKING_SET = 256
-_STEPS_WITHOUT_GAIN = 8
 
 
 @dataclass(frozen=True)
@@ -51,64 +54,43 @@ def solve_groups(
     design: Design, monitor: Monitor, start: tuple[NDArray, NDArray] | None = None
 ) -> GroupSolution:
     """Minimise the loss plus `alpha * sum_j |W_j|`, from zero or from (weights, intercept)."""
-    problem, best_dual = design.problem, BestDual(design.problem)
-    point = best = _measure(design, np.zeros(design.shape), problem.best_constant)
-    best_dual.offer(_price(design, point))
-    newton = _NormNewton(design, monitor, point)
-    if start is not None and not monitor.closed(point.loss, best_dual.value):
-        point = newton.restart(_measure(design, *start))
-        best = min(best, point, key=lambda candidate: candidate.objective(problem.alpha))
-        best_dual.offer(_price(design, point))
+    method = _NormNewton(design, monitor, start)
+    limit = descend(method, monitor)
+    method.dual.restore()
+    return GroupSolution(method.best.W, method.best.intercept, limit)
 
-    n_steps = last_gain = 0
-    objective, limit = best.objective(problem.alpha), None
-    while not monitor.closed(objective, best_dual.value):
-        if (limit := monitor.limit(n_steps)) or n_steps - last_gain >= _STEPS_WITHOUT_GAIN:
-            break
-        shortfall = objective - best_dual.value
-        try:
-            point = newton.step(point, gap=min(shortfall / objective, 1))
-        except LinAlgError:
-            break
-        n_steps += 1
-        best_dual.offer(_price(design, point))
-        if point.objective(problem.alpha) <= objective:
-            best, objective = point, point.objective(problem.alpha)
-        if objective - best_dual.value < 0.9999 * shortfall:
-            last_gain = n_steps
-        monitor.record(objective, best_dual.value)
-    best_dual.restore()
-    return GroupSolution(best.W, best.intercept, limit)
+
+def neuron_design(problem: Problem, family: AtomFamily, hidden: NDArray) -> Design:
+    """One group for each neuron: its output weights, on its activation at unit length."""
+    return Design(problem, _activations, family, unit_rows(hidden))
 
 
 class _NormNewton:
     """The state that one step hands to the next: eta, the damping, and what is factorised."""
 
-    def __init__(self, design: Design, monitor: Monitor, origin: _Point) -> None:
+    def __init__(
+        self, design: Design, monitor: Monitor, start: tuple[NDArray, NDArray] | None
+    ) -> None:
         self._design, self._monitor, self._alpha = design, monitor, design.problem.alpha
-        self._damping, self._caution = 1e-3, first_caution(design.problem.loss)
+        self._damping, self._caution = 1e-3, Caution(design.problem.loss)
         self._mean_square = float(design.problem.rows.sum(_mean_square))
         self._ridge: Ridge | None = None
         self._factors: Factors | None = None
+        self.objective, self.dual = np.inf, BestDual(design.problem)
 
-        scores = _norms(origin.pull)
-        strongest = np.argsort(-scores, kind="stable")[:_FIRST_WORKING_SET]
-        strongest = strongest[scores[strongest] > 0]
-        self._eta = np.zeros(len(scores))
-        if len(strongest):
-            self._eta[strongest] = np.sqrt(2 * origin.loss / self._mean_square) / len(strongest)
+        self._arrive(self._measure(np.zeros(design.shape), design.problem.best_constant))
+        self._eta = self._first_eta()
+        if start and start[0].any() and not monitor.closed(self.objective, self.dual.value):
+            self._arrive(self._measure(*start))
+            self._eta = _norms(start[0])
 
-    def restart(self, point: _Point) -> _Point:
-        if point.W.any():
-            self._eta = _norms(point.W)
-        return point
-
-    def step(self, point: _Point, gap: float) -> _Point:
-        """The next point. The design is at `point` before, and at the result after."""
-        loss = self._design.problem.loss
+    def step(self) -> None:
+        """The design is at the current point before and after."""
+        loss, point = self._design.problem.loss, self._point
+        gap = 1 - self.dual.value / self.objective
         accuracy = self._alpha * 0.03 * max(min(gap, 0.1), self._monitor.tol)
         if self._ridge is None or not loss.quadratic:
-            self._ridge = Ridge(Curvature(self._design, self._caution), self._mean_square)
+            self._ridge = Ridge(Curvature(self._design, self._caution.value), self._mean_square)
             self._factors = None
         model = point
         if self._factors is None:
@@ -121,8 +103,30 @@ class _NormNewton:
             if loss.quadratic or descends or self._monitor.deadline.expired:
                 break
         if loss.quadratic:
-            return _measure(self._design, model.W, model.intercept)
-        return self._search_line(point, model)
+            self._arrive(self._measure(model.W, model.intercept))
+        else:
+            self._arrive(self._search_line(point, model))
+
+    def _first_eta(self) -> NDArray:
+        scores = _norms(self._point.pull)
+        strongest = np.argsort(-scores, kind="stable")[:_FIRST_WORKING_SET]
+        strongest = strongest[scores[strongest] > 0]
+        eta = np.zeros(len(scores))
+        if len(strongest):
+            eta[strongest] = np.sqrt(2 * self._point.loss / self._mean_square) / len(strongest)
+        return eta
+
+    def _measure(self, W: NDArray, intercept: NDArray) -> _Point:
+        loss = self._design.move_to(W, intercept)
+        return _Point(W, intercept, loss, *self._design.correlate("residuals"))
+
+    def _arrive(self, point: _Point) -> None:
+        self._point, problem = point, self._design.problem
+        if point.objective(self._alpha) <= self.objective:
+            self.best, self.objective = point, point.objective(self._alpha)
+        propose_dual(problem)
+        pull = self._design.correlate("dual")[0] if problem.fit_intercept else point.pull
+        self.dual.offer(float(_norms(pull).max(initial=0)))
 
     def _working_set(self, point: _Point) -> NDArray:
         """The patterns in use, and the strongest of those that would lower the objective."""
@@ -205,29 +209,17 @@ class _NormNewton:
         )
 
     def _search_line(self, point: _Point, model: _Point) -> _Point:
-        before = point.objective(self._alpha)
-        promised, length = before - model.objective(self._alpha), 1.0
-        while True:
+        def between(length: float) -> tuple[NDArray, NDArray]:
             W = (1 - length) * point.W + length * model.W
-            intercept = (1 - length) * point.intercept + length * model.intercept
-            loss = self._design.move_to(W, intercept)
-            gain = before - loss - self._alpha * _norms(W).sum()
-            if gain >= 0.1 * length * promised - 1e-14 * before or length < 1e-6:
-                break
-            length /= 2
-        self._caution = self._caution / 10 if length == 1 else min(1, self._caution * 4 / length)
-        return _Point(W, intercept, loss, *self._design.correlate("residuals"))
+            return W, (1 - length) * point.intercept + length * model.intercept
 
+        def objective_at(length: float) -> float:
+            W, intercept = between(length)
+            return self._design.move_to(W, intercept) + self._alpha * _norms(W).sum()
 
-def _measure(design: Design, W: NDArray, intercept: NDArray) -> _Point:
-    return _Point(W, intercept, design.move_to(W, intercept), *design.correlate("residuals"))
-
-
-def _price(design: Design, point: _Point) -> float:
-    """Propose the dual point of the design's current residuals, and return its price."""
-    propose_dual(design.problem)
-    pull = design.correlate("dual")[0] if design.problem.fit_intercept else point.pull
-    return float(_norms(pull).max(initial=0))
+        before = point.objective(self._alpha)
+        promised = before - model.objective(self._alpha)
+        return self._measure(*between(self._caution.search_line(objective_at, before, promised)[0]))
 
 
 def _norms(W: NDArray) -> NDArray:
@@ -237,3 +229,8 @@ def _norms(W: NDArray) -> NDArray:
 def _mean_square(block: Block) -> Array:
     X = block.state["features"].X
     return namespace(X).sum(block.weight * X * X)
+
+
+def _activations(block: Block, family: AtomFamily, hidden: Array) -> DenseFeatures:
+    ones = namespace(block.X).ones_like(block.weight)
+    return DenseFeatures(family.activations(block.X, hidden), ones)

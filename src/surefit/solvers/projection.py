@@ -1,0 +1,115 @@
+"""Projection on the atoms' cones, which have a constraint for every row but few that matter."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csc_array
+
+from surefit.networks.atoms import Cones, unit_rows
+from surefit.runtime.memory import require_memory
+
+_CANDIDATES_PER_UNKNOWN = 12
+_SLACKS_AT_ONCE = 2**16
+_MOST_ROUNDS = 100
+
+
+class Projector:
+    """Each atom carries a few candidate constraints, at first those nearest to its anchor.
+
+    An anchor is any point of the cone. Results are checked against all constraints.
+    """
+
+    def __init__(self, cones: Cones, patterns: NDArray, anchors: NDArray) -> None:
+        self._cones, self._patterns = cones, patterns
+        (count, size), n_constraints = (len(patterns), anchors.shape[1]), len(cones.scale)
+        n_candidates = min(n_constraints, _CANDIDATES_PER_UNKNOWN * size)
+        require_memory(
+            8 * count * size * (3 * n_candidates + 3 * size),
+            purpose="The constraints of these patterns",
+            remedy='Use fewer patterns or columns, or grow them with certify="neurons".',
+        )
+        anchors, nearest = unit_rows(anchors), []
+        self._reach = np.full(len(anchors), np.inf)
+        for own, slacks in self._slacks(np.arange(len(anchors)), anchors):
+            slacks[:, cones.scale == 0] = np.inf
+            order = np.argpartition(slacks, min(n_candidates, n_constraints - 1), axis=1)
+            nearest.append(order[:, :n_candidates].copy())
+            if n_candidates < n_constraints:
+                self._reach[own] = slacks[np.arange(len(slacks)), order[:, n_candidates]]
+        # A unit point within this distance of its anchor breaks no constraint but the candidates.
+        self._anchors, self._reach = anchors[patterns], self._reach[patterns]
+        self._candidates = np.concatenate(nearest)[patterns]
+        self._normals = self._unit_normals(patterns[:, None], self._candidates).mT.copy()
+        self._cursor, self._n_active = np.zeros((2, count), dtype=np.intp)
+        self._active, self._mu = np.zeros((count, size), dtype=np.intp), np.zeros((count, size))
+        self._basis, self._triangle = (
+            np.tile(np.eye(size), (count, 1, 1)),
+            np.zeros((count, size, size)),
+        )
+
+    def project(self, points: NDArray, least_length: float) -> NDArray:
+        """Each point's projection. One no longer than `least_length` may be left unfinished."""
+        from surefit.solvers import active_set
+
+        state = self._n_active, self._active, self._mu, self._basis, self._triangle
+        points, pending = np.ascontiguousarray(points), np.arange(len(points))
+        out = np.empty_like(points)
+        for _ in range(_MOST_ROUNDS):
+            active_set.project(pending, points, float(least_length), self._normals, *state, out)
+            lengths = np.sqrt(np.vecdot(out[pending], out[pending]))
+            pending = pending[lengths > least_length]
+            units = out[pending] / lengths[lengths > least_length, None]
+            moved = units - self._anchors[pending]
+            far = np.sqrt(np.vecdot(moved, moved)) >= self._reach[pending]
+            if not len(pending := self._admit(pending[far], units[far])):
+                break
+        out[pending] = 0
+        return out
+
+    def faces(self, atoms: NDArray) -> tuple[NDArray, NDArray]:
+        """Orthonormal vectors that span these atoms' last faces, with the atom of each."""
+        owner, row = np.nonzero(np.arange(self._mu.shape[1]) >= self._n_active[atoms, None])
+        return atoms[owner], self._basis[atoms[owner], row]
+
+    def pushes(self) -> NDArray:
+        """The last projection's `N' mu`, which added to its point gives the projection."""
+        mu = np.where(np.arange(self._mu.shape[1]) < self._n_active[:, None], self._mu, 0)
+        return np.vecdot(np.take_along_axis(self._normals, self._active[:, None], 2), mu[:, None])
+
+    def multipliers(self) -> tuple[NDArray, NDArray, NDArray]:
+        """The last projection's `mu`, as (values, constraints, atoms), for unscaled constraints."""
+        atom, place = np.nonzero(np.arange(self._mu.shape[1]) < self._n_active[:, None])
+        constraint = self._candidates[atom, self._active[atom, place]]
+        return self._mu[atom, place] * self._cones.scale[constraint], constraint, atom
+
+    def as_sparse(self, values: NDArray, constraints: NDArray, atoms: NDArray) -> csc_array:
+        return csc_array((values, (constraints, atoms)), (len(self._cones.scale), len(self._mu)))
+
+    def _admit(self, atoms: NDArray, units: NDArray) -> NDArray:
+        """Make violated constraints candidates. Returns the atoms that had any."""
+        from surefit.solvers import active_set
+
+        if not len(atoms):
+            return atoms
+        places = np.full((len(atoms), 2 * units.shape[1]), -1)
+        state = self._n_active, self._active, self._candidates, self._cursor
+        for own, slacks in self._slacks(self._patterns[atoms], units):
+            active_set.admit(atoms[own], slacks, *state, places[own])
+        index, new = np.nonzero(places >= 0)
+        atom, place = atoms[index], places[index, new]
+        constraint = self._candidates[atom, place]
+        self._normals[atom, :, place] = self._unit_normals(self._patterns[atom], constraint)
+        self._reach[atom] = 0
+        return atoms[places[:, 0] >= 0]
+
+    def _slacks(self, patterns: NDArray, units: NDArray) -> Iterator[tuple[slice, NDArray]]:
+        step = max(_SLACKS_AT_ONCE // len(self._cones.scale), 8)
+        for start in range(0, len(units), step):
+            own = slice(start, start + step)
+            yield own, self._cones.slacks(patterns[own], units[own])
+
+    def _unit_normals(self, patterns: NDArray, constraints: NDArray) -> NDArray:
+        return (
+            self._cones.normals(patterns, constraints) * self._cones.scale[constraints][..., None]
+        )
