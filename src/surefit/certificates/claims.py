@@ -1,9 +1,10 @@
-"""A network and its evidence, measured on the user's own rows: for certifying and for rechecking."""
+"""A network and its evidence, measured on the user's own rows, to certify or to recheck."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csc_array, hstack
 
 from surefit.certificates.dual import (
     EPSILON,
@@ -21,13 +22,15 @@ from surefit.certificates.prices import (
 )
 from surefit.certificates.problem import Problem, score_outputs
 from surefit.certificates.record import Certificate, Scope, Status
-from surefit.networks import GatedNetwork, Network
+from surefit.networks import GatedNetwork, Network, ReLUNetwork
+from surefit.networks.atoms import Atoms, unit_rows
 from surefit.networks.relu_atoms import ReLUFamily
 from surefit.rows import Array, Block
 
 # Small blocks fit the cache, and short sums keep the allowance for rounding small.
 CHECKING_BLOCK_ROWS = 512
 MAX_IMBALANCE = 1e-12
+KINK_TOLERANCE = 1e-8
 _NEGLIGIBLE_GAP = 1e-12
 
 
@@ -68,12 +71,46 @@ class Claim:
         return (objective - lower_bound) / objective
 
     def rounding(self) -> float:
-        """The objective of a network that matches every target to the last few digits."""
-        squares = self.problem.rows.sum(lambda block: np.sum(block.weight * block.Y**2))
-        return float((4 * EPSILON) ** 2 * squares)
+        """The objective that counts as zero: none, unless every target is constant to rounding."""
+        rows = self.problem.rows
+        Y = rows.gather(lambda block: block.Y[block.weight[:, 0] > 0])
+        spread = np.ptp(Y, axis=0)
+        constant = (
+            np.all(spread <= 2 * EPSILON * np.abs(Y[0])) and self.problem.loss.shift_invariant
+        )
+        return float(spread @ spread) if constant else 0.0
+
+    def strays(self, tolerance: float) -> Atoms:
+        """The neurons that have none of the patterns, with that pattern's output direction.
+
+        Rows sit on kinks, so a neuron may disagree with its mask by a share of its own output.
+        """
+        assert self.patterns is not None and isinstance(self.network, ReLUNetwork)
+        atoms, rows = ReLUFamily(self.bias).atoms(self.network), self.problem.rows
+        atoms = atoms.take(atoms.strengths > 0)
+        rows.assign("masks", self.patterns.masks)
+        mismatch, size = rows.sum(_mismatch, atoms.hidden)
+        cosines = unit_rows(atoms.output) @ self.patterns.directions.T
+        return atoms.take(~((mismatch <= tolerance * size) & (cosines >= 1 - 1e-12)).any(axis=1))
 
     def certify(self, dual: NDArray, *, tol: float, limit: Status | None) -> Certificate:
         """Shrink `dual` until it proves a bound. `limit` is what cut the fit short, if anything."""
+        if self.patterns is not None and len(strays := self.strays(KINK_TOLERANCE / 10)):
+            # On badly scaled columns, rounding can carry a neuron out of its cone. The scope must
+            # hold the network, so it gains that neuron's true pattern, at the bound's expense.
+            return replace(self, patterns=self._with(strays))._certify(dual, tol, limit)
+        return self._certify(dual, tol, limit)
+
+    def _with(self, atoms: Atoms) -> PatternProof:
+        assert self.patterns is not None
+        masks = self.problem.rows.gather(lambda block: block.X @ atoms.hidden.T > 0)
+        return PatternProof(
+            np.hstack([self.patterns.masks, masks]),
+            np.vstack([self.patterns.directions, unit_rows(atoms.output)]),
+            hstack([self.patterns.multipliers, csc_array(masks.shape)], format="csc"),
+        )
+
+    def _certify(self, dual: NDArray, tol: float, limit: Status | None) -> Certificate:
         objective = self.objective()
         self.use_dual(dual)
         price = self.price()
@@ -97,3 +134,10 @@ class Claim:
             directions=self.patterns.directions,
             multipliers=shrink * self.patterns.multipliers,
         )
+
+
+def _mismatch(block: Block, hidden: NDArray) -> tuple[NDArray, NDArray]:
+    """For each neuron and pattern, the summed `|x . u|` where they disagree; and over all rows."""
+    products = hidden @ (block.X * (block.weight > 0)).T
+    active = np.maximum(products, 0).sum(axis=1, keepdims=True)
+    return active - products @ block.state["masks"], np.abs(products).sum(axis=1, keepdims=True)

@@ -14,6 +14,7 @@ from surefit.certificates.dual import EPSILON, imbalance
 from surefit.certificates.problem import Problem
 from surefit.networks.atoms import AtomFamily, unit_rows
 from surefit.networks.features import DenseFeatures
+from surefit.networks.inputs import open_gates
 from surefit.rows import Array, Block, namespace
 
 
@@ -78,7 +79,7 @@ def _z(block: Block) -> Array:
 
 
 def _gate_correlations(block: Block, gates: Array) -> Array:
-    return DenseFeatures(block.X @ gates > 0, block.X).correlations(_z(block))
+    return DenseFeatures(open_gates(block.X, gates), block.X).correlations(_z(block))
 
 
 def _neuron_correlations(block: Block, family: AtomFamily, hidden: Array) -> Array:

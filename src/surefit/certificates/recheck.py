@@ -4,22 +4,20 @@ Each test is written so that NaN fails it.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
-from surefit.certificates.claims import MAX_IMBALANCE, Claim
+from surefit.certificates.claims import KINK_TOLERANCE, MAX_IMBALANCE, Claim
 from surefit.certificates.dual import EPSILON, dual_value, imbalance, rows_outside_domain
 from surefit.certificates.prices import PatternProof
 from surefit.certificates.problem import Problem
 from surefit.certificates.record import Certificate, Scope, Status
-from surefit.networks import GatedNetwork, Network, ReLUNetwork
-from surefit.networks.atoms import unit_rows
+from surefit.networks import GatedNetwork, Network
 from surefit.networks.relu_atoms import ReLUFamily
 from surefit.rows import Array, Block
 from surefit.runtime.deadline import Deadline
 
 AGREEMENT = 1e-9  # Relative, between a stated figure and the recomputed one.
-KINK_TOLERANCE = 1e-7  # How far a unit row may lie on the wrong side of a unit neuron.
+_SMALLEST_NEURON = 1e-140  # The length of a smaller one would underflow.
 
 
 class Refuted(Exception):
@@ -53,7 +51,11 @@ def recheck(
     if certificate.scope == Scope.PATTERNS:
         proof = _pattern_proof(certificate, problem)
         claim = Claim(problem, network, bias, certificate.scope, proof)
-        _check_membership(claim, proof)
+        if len(strays := claim.strays(KINK_TOLERANCE)):
+            raise Refuted(
+                f"{len(strays)} of the neurons have none of the certified patterns and output "
+                "directions, so the network is outside the certificate's scope."
+            )
         _check_time(deadline)
     _check_dual(claim, certificate)
 
@@ -80,6 +82,10 @@ def _check_architecture(scope: Scope, network: Network, problem: Problem, bias: 
         bias_fits = network.bias == bias
     else:
         bias_fits = bias or not network.hidden_bias.any()
+        atoms = ReLUFamily(bias).atoms(network)
+        sizes = np.array([np.abs(part).max(axis=1) for part in (atoms.hidden, atoms.output)])
+        if np.any((sizes > 0) & (sizes < _SMALLEST_NEURON)):
+            raise Refuted("Some neurons' weights are too small for their lengths to be computed.")
     if not bias_fits:
         raise Refuted("The network's hidden biases do not match the model's `bias`.")
 
@@ -111,6 +117,8 @@ def _check_gap(claim: Claim, certificate: Certificate, tol: float) -> None:
             f"The stated objective and lower bound give a gap of {gap:.3g}, not the stated "
             f"{certificate.gap:.3g}."
         )
+    if certificate.status not in tuple(Status):
+        raise Refuted(f"'{certificate.status}' is not a status.")
     if certificate.status == Status.CONVERGED and not gap <= tol:
         raise Refuted(f"The status is 'converged', but the gap of {gap:.3g} is above tol={tol:g}.")
 
@@ -121,6 +129,7 @@ def _pattern_proof(certificate: Certificate, problem: Problem) -> PatternProof:
         raise Refuted(
             "The scope 'patterns' needs masks, directions and multipliers; some are missing."
         )
+    masks, directions = np.asarray(masks), np.asarray(directions)
     multipliers = csc_array(certificate.multipliers, dtype=np.float64)
     n, c = problem.rows.n_rows, problem.rows.n_outputs
     shapes = masks.shape, directions.shape, multipliers.shape
@@ -128,33 +137,11 @@ def _pattern_proof(certificate: Certificate, problem: Problem) -> PatternProof:
         raise Refuted("The masks, directions and multipliers do not have the shape of these data.")
     if not np.all(multipliers.data >= 0):
         raise Refuted("Some multipliers are negative, so they do not bound the price.")
+    if multipliers[problem.rows.gather(lambda block: block.weight[:, 0] == 0)].count_nonzero():
+        raise Refuted("A row of weight zero has a multiplier, but such rows constrain nothing.")
     if not np.all(np.abs(np.linalg.norm(directions, axis=1) - 1) <= AGREEMENT):
         raise Refuted("Some output directions do not have length 1.")
     return PatternProof(masks, directions, multipliers)
-
-
-def _check_membership(claim: Claim, proof: PatternProof) -> None:
-    """Each neuron must have one of the patterns, with that pattern's output direction."""
-    assert isinstance(claim.network, ReLUNetwork)
-    atoms, rows = ReLUFamily(claim.bias).atoms(claim.network), claim.problem.rows
-    atoms = atoms.take(atoms.strengths > 0)
-    rows.assign("masks", proof.masks)
-    conflicts = rows.sum(_conflicts, unit_rows(atoms.hidden))
-    cosines = unit_rows(atoms.output) @ proof.directions.T
-    homeless = ~((conflicts == 0) & (cosines >= 1 - 1e-12)).any(axis=1)
-    if homeless.any():
-        raise Refuted(
-            f"Neuron {homeless.argmax()} has none of the certified patterns and output "
-            "directions, so the network is outside the certificate's scope."
-        )
-
-
-def _conflicts(block: Block, hidden: NDArray) -> Array:
-    """For each neuron and pattern, the rows on which they clearly disagree."""
-    products = hidden @ (unit_rows(block.X) * (block.weight > 0)).T
-    on, off = products > KINK_TOLERANCE, products < -KINK_TOLERANCE
-    masks = block.state["masks"].astype(np.float32)
-    return on.sum(axis=1, keepdims=True) + (off.astype(np.float32) - on) @ masks
 
 
 def _check_dual(claim: Claim, certificate: Certificate) -> None:

@@ -49,6 +49,8 @@ _CLAIMS = {
     Scope.GLOBAL: ("two-layer ReLU network of any width", "test error is not covered"),
 }
 
+_NO_PATTERNS = ("constant prediction", "the search kept no neuron, so nothing more is proved")
+
 _OPENINGS = {
     Status.CONVERGED: "No",
     Status.TIME_LIMIT: "The fit was cut short, but no",
@@ -77,6 +79,8 @@ class Certificate:
 
     def __str__(self) -> str:
         covered, left_open = _CLAIMS[self.scope]
+        if self.masks is not None and not self.masks.shape[1]:
+            covered, left_open = _NO_PATTERNS
         return (
             f"{_OPENINGS[self.status]} {covered} has a training objective more than "
             f"{_percent_rounded_up(self.gap)} below this one's {self.objective:.6g}; {left_open}."

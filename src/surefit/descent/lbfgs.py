@@ -15,9 +15,13 @@ def lbfgs(
     *,
     steps: int,
     deadline: Deadline,
+    negligible: float = 0.0,
     memory: int = 20,
 ) -> tuple[NDArray, float]:
-    """Lower `evaluate`, which gives a value and a gradient. Returns the point and its value."""
+    """Lower `evaluate`, which gives a value and a gradient. Returns the point and its value.
+
+    It stops early at a step that gains no more than the share `negligible`.
+    """
     pairs = _Pairs(memory, len(x), precondition)
     value, gradient = evaluate(x)
     for _ in range(steps):
@@ -35,6 +39,8 @@ def lbfgs(
             step, slope = shrink * step, shrink * slope
         else:
             break
+        if value - new_value <= negligible * abs(value):
+            return x + step, new_value
         pairs.add(step, new_gradient - gradient)
         x, value, gradient = x + step, new_value, new_gradient
     return x, value

@@ -15,6 +15,7 @@ from surefit.certificates import Certificate, Status, Step
 from surefit.certificates.problem import Problem
 from surefit.estimators.training_set import TrainingSet
 from surefit.estimators.validation import (
+    MIN_ALPHA,
     check_choice,
     check_positive,
     check_rows,
@@ -106,7 +107,11 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
         return self.network_.predict(check_rows(self, X, reset=False))
 
     def _check_parameters(self) -> None:
-        check_positive("alpha", self.alpha, ", but without a penalty no bound can be proved")
+        reason = ", but without a penalty no bound can be proved"
+        if check_positive("alpha", self.alpha, reason) < MIN_ALPHA:
+            raise InputError(
+                f"alpha={self.alpha!r} is too small to use. Set {MIN_ALPHA:g} or more."
+            )
         check_positive("tol", self.tol)
         for name in ("bias", "fit_intercept", "warm_start"):
             check_choice(name, getattr(self, name), (True, False))

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from surefit.estimators.base import ConvexEstimator
-from surefit.estimators.validation import check_choice, check_finite, check_positive
+from surefit.estimators.validation import MAX_TARGET, check_choice, check_finite, check_positive
 from surefit.losses import Huber, Logistic, Loss, Softmax, SquaredError, SquaredHinge
 from surefit.runtime.errors import InputError
 from surefit.runtime.memory import require_memory
@@ -34,7 +34,7 @@ class ConvexRegressor(RegressorMixin, ConvexEstimator):
         if reset:
             self.target_ndim_ = targets.ndim
         Y = np.ascontiguousarray(targets.reshape(len(targets), -1))
-        check_finite(Y, "y", "Leave out the rows that have no target.")
+        check_finite(Y, "y", "Leave out the rows that have no target.", limit=MAX_TARGET)
         if self.loss == "huber":
             return Y, Huber(check_positive("huber_delta", self.huber_delta))
         return Y, SquaredError()

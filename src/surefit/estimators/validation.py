@@ -12,8 +12,11 @@ from sklearn.utils.validation import validate_data
 
 from surefit.runtime.errors import InputError
 
-# Squares of larger numbers, and products of their squares, would overflow.
-MAX_MAGNITUDE = 1e50
+# Past these limits, squares overflow or underflow: for the targets, in the float32 search.
+MAX_FEATURE = 1e50
+MAX_TARGET = 1e18
+MIN_ALPHA = 1e-50
+_NEGLIGIBLE_WEIGHT = 1e-100  # Of the largest.
 
 _USE_TABULAR = "Remove or fill such cells, or use TabularRegressor or TabularClassifier, which do."
 
@@ -35,16 +38,22 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> NDArray:
     return rows
 
 
-def check_finite(values: NDArray, name: str, remedy: str, columns: NDArray | None = None) -> None:
-    if values.min() >= -MAX_MAGNITUDE and values.max() <= MAX_MAGNITUDE:
+def check_finite(
+    values: NDArray,
+    name: str,
+    remedy: str,
+    columns: NDArray | None = None,
+    limit: float = MAX_FEATURE,
+) -> None:
+    if values.min() >= -limit and values.max() <= limit:
         return
-    row, column = np.argwhere(~(np.abs(values) <= MAX_MAGNITUDE))[0]
+    row, column = np.argwhere(~(np.abs(values) <= limit))[0]
     value = values[row, column]
     where = f"row {row}, column {column if columns is None else repr(columns[column])}"
     if np.isfinite(value):
         raise InputError(
             f"{name} contains {value:g} at {where} (counting from 0), and the limit is "
-            f"{MAX_MAGNITUDE:g}. Rescale that column."
+            f"{limit:g}. Rescale that column."
         )
     kind = "NaN" if np.isnan(value) else "infinity"
     raise InputError(f"{name} contains {kind} at {where} (counting from 0). {remedy}")
@@ -70,7 +79,8 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray:
     if not weight.any():
         raise InputError("Every sample weight is zero. Give at least one row a positive weight.")
     # A power of two changes no digit, and keeps the sum from overflowing.
-    return np.ldexp(weight, -np.frexp(weight.max())[1])
+    weight = np.ldexp(weight, -np.frexp(weight.max())[1])
+    return np.where(weight < _NEGLIGIBLE_WEIGHT, 0.0, weight)
 
 
 def check_positive(name: str, value: Any, reason: str = "") -> float:

@@ -66,7 +66,10 @@ class Cones(Protocol):
     """The regions of hidden weights that keep P patterns: `normal . u >= 0` for each constraint."""
 
     masks: NDArray  # (n, P * slots): the rows that each slot of each pattern sees.
-    scale: NDArray  # For each constraint, what makes its normal a unit vector; 0 if redundant.
+
+    @property
+    def scale(self) -> NDArray:
+        """For each constraint, what makes its normal about a unit vector; 0 if it is redundant."""
 
     def slacks(self, patterns: NDArray, hidden: NDArray) -> NDArray:
         """Scaled constraint products, (atoms, constraints), for atoms in the given patterns."""

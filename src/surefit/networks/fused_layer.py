@@ -33,6 +33,7 @@ class FusedLayer:
         self._n_tiles = -(-len(X) // _TILE_ROWS)
         self._tile_rows = (-(-len(X) // (self._n_tiles * _LANES)) | 1) * _LANES
         self._X = self._tiled(X)
+        self._Z: NDArray | None = None
         self._tape = aligned_zeros((0,), np.float32)
         self._scratch = aligned_zeros((2, 4, self._tile_rows), np.float32)
 
@@ -49,15 +50,16 @@ class FusedLayer:
     def pull_back(self, Z: NDArray) -> tuple[NDArray, NDArray]:
         to_hidden = np.zeros((len(self._output), self._X.shape[1]))
         to_output = np.zeros(self._output.shape)
-        Z = self._tiled(Z)
-        _backward(self._X, Z, self._output, self._tape, self._scratch, to_hidden, to_output)
+        if self._Z is None or self._Z.shape[1] != Z.shape[1]:
+            self._Z = self._tiled(Z)
+        _fill_tiles(np.asarray(Z.T, dtype=np.float32, order="C"), self._Z)
+        _backward(self._X, self._Z, self._output, self._tape, self._scratch, to_hidden, to_output)
         count = len(self._widths)
         return to_hidden[:count] / self._widths, to_output[:count] * self._widths
 
     def _tiled(self, matrix: NDArray) -> NDArray:
         tiles = aligned_zeros((self._n_tiles, matrix.shape[1], self._tile_rows), np.float32)
-        _fill_tiles(np.asarray(matrix.T, dtype=np.float32, order="C"), tiles)
-        return tiles
+        return _fill_tiles(np.asarray(matrix.T, dtype=np.float32, order="C"), tiles)
 
 
 def _in_fours(weights: NDArray) -> NDArray:
@@ -67,12 +69,13 @@ def _in_fours(weights: NDArray) -> NDArray:
 
 
 @kernel
-def _fill_tiles(columns: NDArray, tiles: NDArray) -> None:
+def _fill_tiles(columns: NDArray, tiles: NDArray) -> NDArray:
     n_tiles, n_columns, n = tiles.shape
     for tile in range(n_tiles):
         for column in range(n_columns):
             for row in range(min(n, columns.shape[1] - tile * n)):
                 tiles[tile, column, row] = columns[column, np.uintp(tile * n + row)]
+    return tiles
 
 
 @kernel

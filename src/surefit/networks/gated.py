@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from surefit.networks.inputs import append_ones, predict_in_blocks
+from surefit.networks.inputs import append_ones, open_gates, predict_in_blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,5 +41,5 @@ class GatedNetwork:
     def _forward(self, X: NDArray) -> NDArray:
         X = append_ones(X) if self.bias else X
         m, d, c = self.weights.shape
-        slopes = (X @ self.gates > 0).astype(X.dtype) @ self.weights.reshape(m, d * c)
+        slopes = open_gates(X, self.gates).astype(X.dtype) @ self.weights.reshape(m, d * c)
         return np.einsum("nd,ndc->nc", X, slopes.reshape(len(X), d, c)) + self.output_bias

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.networks.atoms import Atoms, Layer, unit_rows
+from surefit.networks.inputs import open_gates
 from surefit.networks.relu import ReLUNetwork
 from surefit.rows import Array, namespace
 from surefit.rows.distinct import distinct_rows
@@ -55,13 +56,6 @@ class ReLUFamily:
         return Atoms(hidden, network.output_weights, network.output_bias)
 
 
-def open_gates(X: Array, gates: Array) -> Array:
-    """`X @ gates > 0`, without holding the whole product."""
-    n, step = X.shape[0], max(2**16 // max(gates.shape[1], 1), 64)
-    parts = [X[start : min(start + step, n), :] @ gates > 0 for start in range(0, n, step)]
-    return namespace(X).concat(parts)
-
-
 class PlainLayer:
     """See `Layer`. Runs on any back end."""
 
@@ -92,7 +86,7 @@ class ReLUCones:
         self.masks = masks
 
     @cached_property
-    def scale(self) -> NDArray:  # type: ignore[override]
+    def scale(self) -> NDArray:
         lengths = np.linalg.norm(self._X, axis=1)
         needed = distinct_rows(unit_rows(self._X), lengths).first
         scale = np.zeros(len(lengths))
@@ -101,7 +95,7 @@ class ReLUCones:
 
     @cached_property
     def _unit_columns(self) -> NDArray:
-        return np.ascontiguousarray(unit_rows(self._X).T)
+        return np.ascontiguousarray(self._X.T * self.scale)
 
     @cached_property
     def _sides(self) -> NDArray:

@@ -87,6 +87,8 @@ class Rows:
         return Rows(whole.X[:stop, :], whole.Y[:stop, :], weight / xp.sum(weight), block_rows)
 
     def _results(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Iterator[Any]:
+        if isinstance(self._whole.X, np.ndarray):
+            return (function(block, *arguments) for block in self._blocks)
         sent = [_send(argument, self._whole.X) for argument in arguments]
         return (_receive(function(block, *sent)) for block in self._blocks)
 

@@ -7,7 +7,7 @@ from surefit.certificates import Scope
 from surefit.certificates.problem import Problem
 from surefit.networks import GatedNetwork
 from surefit.networks.features import Features, masked_features
-from surefit.networks.relu_atoms import open_gates
+from surefit.networks.inputs import open_gates
 from surefit.rows import Array, Block
 from surefit.runtime.memory import require_memory
 from surefit.search.fit import Fit

@@ -20,7 +20,10 @@ def best_neurons(
     rows, columns = rounded.rows, rounded.columns
     through = (rows.take(rng.integers(rows.n_rows, size=starts)) - columns.means) / columns.spread
     near = columns.inward(present.hidden[rng.permutation(len(present))[: starts // 2]])
-    standard = unit_rows(np.vstack([rounded.family.draw(through, rng), near]))
+    scales = columns.affordable_scales(starts + len(near), rng)
+    drawn = rounded.family.draw(through * scales[:starts], rng)
+    scales = np.tile(scales, rounded.family.slots)
+    standard = unit_rows(np.vstack([drawn * scales[:starts], near]))
     output = unit_rows(rng.standard_normal((len(standard), rows.n_outputs)))
 
     best = Atoms(unit_rows(columns.outward(standard)), output.copy(), present.intercept)
@@ -36,7 +39,7 @@ def best_neurons(
 
         # The price is a correlation over a length, so the length's own growth counts against it.
         ascent -= np.vecdot(ascent, standard)[:, None] * columns.gradient_inward(hidden) / length**2
-        velocity = _MOMENTUM * velocity + unit_rows(ascent)
+        velocity = _MOMENTUM * velocity + scales * unit_rows(scales * ascent)
         standard = unit_rows(standard + _FIRST_STEP * (1 - move / moves) * velocity)
         # With one output, each start keeps its sign, so that both signs are searched.
         if rows.n_outputs > 1:

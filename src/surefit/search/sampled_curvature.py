@@ -47,7 +47,7 @@ class SampledCurvature:
     def preconditioner(self, atoms: Atoms) -> Callable[[NDArray, NDArray], tuple[NDArray, NDArray]]:
         """A Kronecker-factored inverse, for the hidden weights and for the rest.
 
-        Neurons are nearly collinear and so are columns. Undoing both cuts L-BFGS's steps severalfold.
+        Neurons are nearly collinear and so are columns. Undoing both saves L-BFGS most steps.
         """
         alpha, axes = self._problem.alpha, self._axes
         activations, bend = self._activations_and_bend(atoms.hidden, np.ones(len(atoms)), atoms)

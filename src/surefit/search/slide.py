@@ -42,7 +42,11 @@ def slide(
     def precondition(gradient: NDArray) -> NDArray:
         return np.concatenate(inverse(*split(gradient)), axis=None)
 
-    return unpack(lbfgs(evaluate, _pack(atoms), precondition, steps=steps, deadline=deadline)[0])
+    # Smaller gains are lost in float32.
+    x, _ = lbfgs(
+        evaluate, _pack(atoms), precondition, steps=steps, deadline=deadline, negligible=3e-7
+    )
+    return unpack(x)
 
 
 class Reweighing:

@@ -20,6 +20,7 @@ class StandardColumns:
     means: NDArray
     spread: NDArray
     constant: NDArray
+    bias: bool
 
     @classmethod
     def of(cls, problem: Problem, bias: bool) -> "StandardColumns":
@@ -29,7 +30,7 @@ class StandardColumns:
         spread = np.sqrt(problem.rows.sum(_squares_about, means))
         # What is left of a constant column is the rounding error of its mean.
         constant = spread <= 1e-12 * problem.column_sizes
-        return cls(means, np.where(constant, np.maximum(np.abs(means), 1), spread), constant)
+        return cls(means, np.where(constant, np.maximum(np.abs(means), 1), spread), constant, bias)
 
     def inward(self, weights: NDArray) -> NDArray:
         sets = self._sets(weights)
@@ -49,6 +50,20 @@ class StandardColumns:
     def gradient_inward(self, gradient: NDArray) -> NDArray:
         sets = self._sets(gradient)
         return ((sets - sets[:, -1:] * self.means) / self.spread).reshape(gradient.shape)
+
+    def affordable_scales(self, count: int, rng: np.random.Generator) -> NDArray:
+        """Rows of factors that damp, to varying degrees, the columns on which weight costs most.
+
+        The penalty is on the raw weights, so a small or far-off column is dear to use.
+        """
+        costs = np.where(self.constant, np.inf, np.hypot(1, self.means) / self.spread)
+        features = slice(None, -1 if self.bias else None)
+        scales, usable = np.ones((count, len(costs))), np.isfinite(costs[features])
+        if usable.any():
+            ratios = costs[features] / costs[features].min()
+            exponents = np.maximum(rng.uniform(-0.5, 1, (count, 1)), 0)
+            scales[:, features] = np.minimum(3 * ratios[usable].max() ** exponents / ratios, 1)
+        return scales
 
     def draw_gates(self, count: int, rng: np.random.Generator) -> NDArray:
         """Gaussian gates, (d, count). Drawn on raw columns, most would be all on or all off."""

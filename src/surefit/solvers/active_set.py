@@ -122,7 +122,7 @@ def _add(normal: NDArray, a: int, basis: NDArray, triangle: NDArray) -> None:
 
 @kernel
 def _rotate(basis: NDArray, triangle: NDArray, i: int, first: int, stop: int) -> None:
-    """Turn basis rows i and i + 1 to zero `triangle[first, i + 1]`; later normals turn with them."""
+    """Turn basis rows i and i + 1 to zero `triangle[first, i + 1]`; later normals turn too."""
     length = np.sqrt(triangle[first, i] ** 2 + triangle[first, i + 1] ** 2)
     if length == 0:
         return

@@ -2,8 +2,8 @@
 
     minimise  loss + alpha * sum_j |u_j|    subject to  A_j u_j >= 0
 
-Inside its cone an atom's activation is linear. Every step stays inside the cones, so every step is a
-real network, and the atoms that are not needed are exactly zero.
+Inside its cone an atom's activation is linear. Every step stays inside the cones, so every step is
+a real network, and the atoms that are not needed are exactly zero.
 """
 
 from dataclasses import dataclass
@@ -29,7 +29,8 @@ from surefit.solvers.projection import Projector
 from surefit.solvers.proximal import MOST_NEWTON_STEPS, ProximalProblem
 
 # Step sizes, in units of one over the loss's curvature along a typical row.
-_FIRST_STEP = 100.0
+_FIRST_STEP = 300.0
+_FIRST_WARM_STEP = 3e4
 _LONGEST_STEP = 1e15
 
 
@@ -87,7 +88,8 @@ class _ProximalMethod:
         self._design, self._directed, self._projector = design, directed, projector
         self._problem, self._monitor = design.problem, monitor
         self._hessian: AtomHessian | None = None
-        self._caution, self._step_size = Caution(self._problem.loss), _FIRST_STEP
+        self._caution = Caution(self._problem.loss)
+        self._step_size = _FIRST_STEP if start is None else _FIRST_WARM_STEP
         self.dual, self.multipliers = BestDual(self._problem), projector.multipliers()
 
         size = len(directed) * design.shape[1]

@@ -2,9 +2,9 @@
 
 The step minimises the loss's quadratic model, the penalty and `|u - u0|^2 / (2 sigma)` over the
 cones. Any trial weights w give the model's pull q, and with it the best u in closed form: project
-`u0 + sigma q` on each cone and shorten it by `sigma alpha`. Newton's method drives w and u together.
-Its matrix has a row for each dimension of the faces that the atoms in use lie on. Most of those
-faces are edges, so it is far smaller than the number of weights.
+`u0 + sigma q` on each cone and shorten it by `sigma alpha`. Newton's method drives w and u
+together. Its matrix has a row for each dimension of the faces that the atoms in use lie on. Most of
+those faces are edges, so it is far smaller than the number of weights.
 """
 
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _MOST_FACTORISED = 6000
 
 @dataclass(frozen=True)
 class Trial:
-    """Vectors are hidden weights, flattened, followed by the intercept, less those of the centre."""
+    """Vectors are changes from the centre: hidden weights, flattened, then the intercept."""
 
     w: NDArray
     bent: NDArray  # The Hessian times w.

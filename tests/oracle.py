@@ -1,0 +1,172 @@
+"""The convex programs written out for cvxpy, and small problems to solve with them."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import cvxpy as cp
+import numpy as np
+from scipy.special import logsumexp
+
+import surefit
+
+# A loss with its number of outputs, or of classes.
+TASKS = [
+    ("squared_error", 1),
+    ("squared_error", 2),
+    ("huber", 1),
+    ("huber", 2),
+    ("log_loss", 2),
+    ("log_loss", 3),
+    ("squared_hinge", 2),
+    ("squared_hinge", 3),
+]
+SOLVERS = ["gated", "cones", "grown", "neurons"]
+HUBER_DELTA = 0.4
+
+
+@dataclass(frozen=True)
+class Case:
+    X: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+    gates: np.ndarray
+    loss: str
+    alpha: float = 0.02
+    bias: bool = True
+    fit_intercept: bool = True
+
+    @property
+    def regression(self):
+        return self.loss in ("squared_error", "huber")
+
+    @property
+    def rows(self):
+        return np.c_[self.X, np.ones(len(self.X))] if self.bias else self.X
+
+    @property
+    def shares(self):
+        return self.weight / self.weight.sum()
+
+    @property
+    def targets(self):
+        if self.regression:
+            return self.y.reshape(len(self.y), -1)
+        members = (self.y[:, None] == np.unique(self.y[self.weight > 0])).astype(float)
+        if members.shape[1] == 2:
+            return 2 * members[:, 1:] - 1
+        return members if self.loss == "log_loss" else 2 * members - 1
+
+    def estimator(self, solver, **parameters):
+        kinds = {
+            (True, True): surefit.GatedReLURegressor,
+            (True, False): surefit.GatedReLUClassifier,
+            (False, True): surefit.ReLURegressor,
+            (False, False): surefit.ReLUClassifier,
+        }
+        own = {
+            "gated": {"gates": self.gates},
+            "cones": {"patterns": self.gates},
+            "grown": {"certify": "patterns"},
+            "neurons": {"certify": "neurons"},
+        }[solver]
+        if self.regression:
+            own["huber_delta"] = HUBER_DELTA
+        shared = {"loss": self.loss, "bias": self.bias, "fit_intercept": self.fit_intercept}
+        kind = kinds[solver == "gated", self.regression]
+        return kind(self.alpha, **{"random_state": 0, **shared, **own, **parameters})
+
+    def fit(self, solver, **parameters):
+        return self.estimator(solver, **parameters).fit(self.X, self.y, self.weight)
+
+    def verify(self, model):
+        return surefit.verify(model, self.X, self.y, self.weight)
+
+
+def make_case(loss, count, *, n=24, features=2, n_gates=5, seed=0, **changes):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, features))
+    signal = np.abs(X @ rng.standard_normal((features, count))) + 0.3 * rng.normal(size=(n, count))
+    if loss in ("squared_error", "huber"):
+        y = signal[:, 0] if count == 1 else signal
+    else:
+        y = np.argsort(np.argsort(signal[:, 0] + 0.3 * X[:, 0])) * count // n
+    gates = rng.standard_normal((features + changes.get("bias", True), n_gates))
+    return replace(Case(X, y, rng.uniform(0.2, 2, n), gates, loss), **changes)
+
+
+def objective_of(case, model):
+    """The objective of product documentation, from the network's own arrays."""
+    network, Y = model.network_, case.targets
+    if hasattr(network, "gates"):
+        F = np.einsum(
+            "np,nd,pdc->nc", case.rows @ network.gates > 1e-13, case.rows, network.weights
+        )
+        penalty = np.sqrt((network.weights**2).sum(axis=(1, 2))).sum()
+    else:
+        U = np.vstack([network.hidden_weights, network.hidden_bias])
+        F = np.maximum(np.c_[case.X, np.ones(len(Y))] @ U, 0) @ network.output_weights
+        penalty = ((U**2).sum() + (network.output_weights**2).sum()) / 2
+    F = F + network.output_bias
+    if case.loss == "squared_error":
+        losses = (F - Y) ** 2 / 2
+    elif case.loss == "huber":
+        size = np.abs(F - Y)
+        losses = np.where(size < HUBER_DELTA, size**2 / 2, HUBER_DELTA * (size - HUBER_DELTA / 2))
+    elif case.loss == "squared_hinge":
+        losses = np.maximum(1 - Y * F, 0) ** 2 / 2
+    elif Y.shape[1] == 1:
+        losses = np.logaddexp(0, -Y * F)
+    else:
+        losses = Y * (logsumexp(F, axis=1, keepdims=True) - F)
+    return case.shares @ losses.sum(axis=1) + case.alpha * penalty
+
+
+def optimum_of_scope(case, model):
+    """The least objective in the family that the model's certificate names."""
+    certificate, network = model.certificate_, model.network_
+    X, c = case.rows, case.targets.shape[1]
+    if certificate.scope == "gates":
+        return group_optimum(case, [X * mask[:, None] for mask in (X @ network.gates > 1e-13).T])
+    if certificate.scope == "neurons":
+        U = np.vstack([network.hidden_weights, network.hidden_bias])[: X.shape[1]]
+        activations = np.maximum(X @ (U / np.linalg.norm(U, axis=0)), 0)
+        return group_optimum(case, [column[:, None] for column in activations.T])
+    F, penalty, constraints, counted = np.zeros((len(X), c)), 0, [], case.weight > 0
+    for mask, direction in zip(certificate.masks.T, certificate.directions, strict=True):
+        u = cp.Variable((X.shape[1], 1))
+        F, penalty = F + (X * mask[:, None]) @ u @ direction[None], penalty + cp.norm(u)
+        constraints.append((X * (2.0 * mask - 1)[:, None])[counted] @ u >= 0)
+    return minimise(case, F, penalty, constraints)
+
+
+def group_optimum(case, designs):
+    weights = [cp.Variable((design.shape[1], case.targets.shape[1])) for design in designs]
+    F = sum((A @ W for A, W in zip(designs, weights, strict=True)), np.zeros(case.targets.shape))
+    return minimise(case, F, sum(cp.norm(W, "fro") for W in weights), [])
+
+
+def minimise(case, F, penalty, constraints):
+    Y, counted = case.targets, np.flatnonzero(case.weight)
+    intercept = cp.Variable((1, Y.shape[1]))
+    F, Y = (F + np.ones((len(Y), 1)) @ intercept)[counted], Y[counted]
+    if not case.fit_intercept:
+        constraints = [*constraints, intercept == 0]
+    shares = case.shares[counted]
+    roots = np.sqrt(shares / 2)[:, None] * np.ones(Y.shape)
+    if case.loss == "squared_error":
+        loss = cp.sum_squares(cp.multiply(roots, F - Y))
+    elif case.loss == "huber":
+        loss = shares @ cp.sum(cp.huber(F - Y, HUBER_DELTA), axis=1) / 2
+    elif case.loss == "squared_hinge":
+        shortfall = cp.Variable(Y.shape)
+        constraints = [*constraints, shortfall >= 1 - cp.multiply(Y, F)]
+        loss = cp.sum_squares(cp.multiply(roots, shortfall))
+    elif Y.shape[1] == 1:
+        loss = shares @ cp.logistic(-cp.multiply(Y, F))[:, 0]
+    else:
+        loss = shares @ (cp.log_sum_exp(F, axis=1) - cp.sum(cp.multiply(Y, F), axis=1))
+    objective = cp.Minimize(loss + case.alpha * penalty)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        tight = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
+        return cp.Problem(objective, constraints).solve(cp.CLARABEL, **tight)
