@@ -14,11 +14,17 @@ _STEPS_WITHOUT_GAIN = 12
 
 
 class Method(Protocol):
-    objective: float  # Of the best weights so far.
     dual: BestDual
 
-    def step(self) -> None:
-        """May raise `LinAlgError` when rounding leaves no way forward."""
+    @property
+    def objective(self) -> float:
+        """Of the best weights so far."""
+
+    def step(self) -> bool:
+        """True if the method made headway that may not show in the gap yet.
+
+        May raise `LinAlgError` when rounding leaves no way forward.
+        """
 
 
 def descend(method: Method, monitor: Monitor) -> Status | None:
@@ -31,11 +37,11 @@ def descend(method: Method, monitor: Monitor) -> Status | None:
             break
         shortfall = method.objective - method.dual.value
         try:
-            method.step()
-        except LinAlgError:
+            headway = method.step()
+        except (LinAlgError, FloatingPointError):
             break
         n_steps += 1
-        if method.objective - method.dual.value < (1 - 1e-6) * shortfall:
+        if headway or method.objective - method.dual.value < (1 - 1e-4) * shortfall:
             last_gain = n_steps
         monitor.record(method.objective, method.dual.value)
     return None
@@ -58,6 +64,10 @@ class Caution:
             objective = objective_at(length)
             if before - objective >= 0.1 * length * max(promised, 0) - 1e-14 * before:
                 break
-        grown = self.value * 4 / max(length, 0.01)
-        self.value = max(self.value / 10, 1e-10) if length == 1 else min(grown, 1.0)
+        self.adapt(length)
         return length, objective
+
+    def adapt(self, share: float) -> None:
+        """Learn from the share of its step that the last model was good for."""
+        grown = self.value * 4 / max(share, 0.01)
+        self.value = max(self.value / 10, 1e-10) if share == 1 else min(grown, 1.0)

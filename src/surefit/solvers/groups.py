@@ -74,6 +74,7 @@ class _NormNewton:
         self._design, self._monitor, self._alpha = design, monitor, design.problem.alpha
         self._damping, self._caution = 1e-3, Caution(design.problem.loss)
         self._mean_square = float(design.problem.rows.sum(_mean_square))
+        self._wary = False
         self._ridge: Ridge | None = None
         self._factors: Factors | None = None
         self.objective, self.dual = np.inf, BestDual(design.problem)
@@ -84,7 +85,7 @@ class _NormNewton:
             self._arrive(self._measure(*start))
             self._eta = _norms(start[0])
 
-    def step(self) -> None:
+    def step(self) -> bool:
         """The design is at the current point before and after."""
         loss, point = self._design.problem.loss, self._point
         gap = 1 - self.dual.value / self.objective
@@ -106,6 +107,7 @@ class _NormNewton:
             self._arrive(self._measure(model.W, model.intercept))
         else:
             self._arrive(self._search_line(point, model))
+        return False
 
     def _first_eta(self) -> NDArray:
         scores = _norms(self._point.pull)
@@ -145,18 +147,29 @@ class _NormNewton:
         gradient = s * s * (1 - s)
         value = self._bound_from_above(model, self._eta)
         while self._damping < 1e8 and not self._monitor.deadline.expired:
-            eta = np.zeros_like(self._eta)
-            eta[working] = nonnegative_step(hessian, gradient, self._eta[working], self._damping)
+            eta = self._floor(ridge)
+            room = (self._eta - eta)[working]
+            eta[working] += nonnegative_step(hessian, gradient, room, self._damping)
             factors = ridge.factorise(eta, working)
             trial = self._solve_ridge(model, eta, factors, accuracy)
             if self._bound_from_above(trial, eta) <= value + 1e-14 * abs(value):
+                dropped = (eta == 0) & (self._eta > 0)
+                self._wary |= _norms(trial.pull[dropped]).max(initial=0) > 10 * self._alpha
                 self._eta, self._factors = eta, factors
                 self._damping = max(self._damping / 10, 1e-10)
                 return trial
-            self._damping = max(10 * self._damping, 1e-3)
+            self._damping, self._wary = max(10 * self._damping, 1e-3), True
         if self._damping >= 1e8:
             raise LinAlgError("No step in the group norms lowers the objective.")
         return model
+
+    def _floor(self, ridge: Ridge) -> NDArray:
+        """On unscaled columns a tiny eta still buys a lot, which the model cannot foresee.
+
+        Once it has been wrong, a pattern leaves only by stages, until its eta really is negligible.
+        """
+        reach = self._eta * self._mean_square * ridge.curvature.totals.max() / self._alpha
+        return np.where(self._wary & (reach > 30), 0.1 * self._eta, 0.0)
 
     def _bound_from_above(self, point: _Point, eta: NDArray) -> float:
         used = eta > 0

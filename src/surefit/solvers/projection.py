@@ -1,6 +1,5 @@
 """Projection on the atoms' cones, which have a constraint for every row but few that matter."""
 
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,9 +7,9 @@ from scipy.sparse import csc_array
 
 from surefit.networks.atoms import Cones, unit_rows
 from surefit.runtime.memory import require_memory
+from surefit.solvers.constraints import nearest_constraints, slacks_in_turn, unit_normals
 
 _CANDIDATES_PER_UNKNOWN = 12
-_SLACKS_AT_ONCE = 2**16
 _MOST_ROUNDS = 100
 
 
@@ -29,18 +28,12 @@ class Projector:
             purpose="The constraints of these patterns",
             remedy='Use fewer patterns or columns, or grow them with certify="neurons".',
         )
-        anchors, nearest = unit_rows(anchors), []
-        self._reach = np.full(len(anchors), np.inf)
-        for own, slacks in self._slacks(np.arange(len(anchors)), anchors):
-            slacks[:, cones.scale == 0] = np.inf
-            order = np.argpartition(slacks, min(n_candidates, n_constraints - 1), axis=1)
-            nearest.append(order[:, :n_candidates].copy())
-            if n_candidates < n_constraints:
-                self._reach[own] = slacks[np.arange(len(slacks)), order[:, n_candidates]]
+        anchors = unit_rows(anchors)
+        nearest, reach = nearest_constraints(cones, np.arange(len(anchors)), anchors, n_candidates)
         # A unit point within this distance of its anchor breaks no constraint but the candidates.
-        self._anchors, self._reach = anchors[patterns], self._reach[patterns]
-        self._candidates = np.concatenate(nearest)[patterns]
-        self._normals = self._unit_normals(patterns[:, None], self._candidates).mT.copy()
+        self._anchors, self._reach = anchors[patterns], reach[patterns]
+        self._candidates = nearest[patterns]
+        self._normals = unit_normals(self._cones, patterns[:, None], self._candidates).mT.copy()
         self._cursor, self._n_active = np.zeros((2, count), dtype=np.intp)
         self._active, self._mu = np.zeros((count, size), dtype=np.intp), np.zeros((count, size))
         self._basis, self._triangle = (
@@ -94,22 +87,11 @@ class Projector:
             return atoms
         places = np.full((len(atoms), 2 * units.shape[1]), -1)
         state = self._n_active, self._active, self._candidates, self._cursor
-        for own, slacks in self._slacks(self._patterns[atoms], units):
+        for own, slacks in slacks_in_turn(self._cones, self._patterns[atoms], units):
             active_set.admit(atoms[own], slacks, *state, places[own])
         index, new = np.nonzero(places >= 0)
         atom, place = atoms[index], places[index, new]
         constraint = self._candidates[atom, place]
-        self._normals[atom, :, place] = self._unit_normals(self._patterns[atom], constraint)
+        self._normals[atom, :, place] = unit_normals(self._cones, self._patterns[atom], constraint)
         self._reach[atom] = 0
         return atoms[places[:, 0] >= 0]
-
-    def _slacks(self, patterns: NDArray, units: NDArray) -> Iterator[tuple[slice, NDArray]]:
-        step = max(_SLACKS_AT_ONCE // len(self._cones.scale), 8)
-        for start in range(0, len(units), step):
-            own = slice(start, start + step)
-            yield own, self._cones.slacks(patterns[own], units[own])
-
-    def _unit_normals(self, patterns: NDArray, constraints: NDArray) -> NDArray:
-        return (
-            self._cones.normals(patterns, constraints) * self._cones.scale[constraints][..., None]
-        )

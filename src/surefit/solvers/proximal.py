@@ -1,6 +1,6 @@
-"""One proximal step of the cone program, by a semismooth Newton method on its dual.
+"""Proximal steps of growing length on the cone program, each by semismooth Newton on its dual.
 
-The step minimises the loss's quadratic model, the penalty and `|u - u0|^2 / (2 sigma)` over the
+A step minimises the loss's quadratic model, the penalty and `|u - u0|^2 / (2 sigma)` over the
 cones. Any trial weights w give the model's pull q, and with it the best u in closed form: project
 `u0 + sigma q` on each cone and shorten it by `sigma alpha`. Newton's method drives w and u
 together. Its matrix has a row for each dimension of the faces that the atoms in use lie on. Most of
@@ -13,12 +13,66 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.runtime.deadline import Deadline
-from surefit.solvers.face_hessian import AtomHessian
+from surefit.solvers.cone_program import ConeProgram
+from surefit.solvers.descend import Caution
+from surefit.solvers.design import Curvature
+from surefit.solvers.face_hessian import AtomHessian, atom_hessian
 from surefit.solvers.linear import Cholesky, conjugate_gradients
 from surefit.solvers.projection import Projector
 
-MOST_NEWTON_STEPS = 30
+# Step sizes, in units of one over the loss's curvature along a typical row.
+_FIRST_STEP = 300.0
+_FIRST_WARM_STEP = 3e4
+_MOST_STEPS = 25
+_MOST_NEWTON_STEPS = 40
 _MOST_FACTORISED = 6000
+
+
+class ProximalSteps:
+    """Every point lies in the cones, and the atoms that are not needed are exactly zero."""
+
+    def __init__(self, program: ConeProgram, deadline: Deadline, *, warm: bool) -> None:
+        self._program, self._deadline = program, deadline
+        self._hessian: AtomHessian | None = None
+        self._caution = Caution(program.problem.loss)
+        self._step_size, self._n_steps = _FIRST_WARM_STEP if warm else _FIRST_STEP, 0
+        self._point = self._trial_weights = program.best
+        self._objective = program.move_to(self._point)
+        program.offer_dual()
+        self.crawling = False
+
+    def step(self) -> None:
+        """The design is at the current point before and after."""
+        program, problem, centre = self._program, self._program.problem, self._point
+        if self._hessian is None or not problem.loss.quadratic:
+            curvature = Curvature(program.design, self._caution.value)
+            self._hessian = atom_hessian(curvature, program.atoms)
+        pull, row_size = program.pull(), float(np.sum(problem.column_sizes**2)) or 1.0
+        trial, n_newton_steps = ProximalProblem(
+            self._hessian,
+            program.projector,
+            centre=program.split(centre)[0],
+            pull=pull,
+            alpha=problem.alpha,
+            sigma=self._step_size / (row_size * self._hessian.mean_curvature),
+            intercept_scale=problem.fit_intercept * 10 * row_size,
+            most_rank=problem.rows.n_rows * problem.rows.n_outputs,
+        ).solve(self._trial_weights - centre, self._deadline)
+
+        # The residuals at w are nearer to dual feasibility than those at u.
+        program.move_to(centre + trial.w)
+        program.offer_dual()
+        promised = program.penalty(centre) - program.penalty(centre + trial.u)
+        promised += trial.u @ (pull - self._hessian.times(trial.u) / 2)
+        length, self._objective = self._caution.search_line(
+            lambda length: program.move_to(centre + length * trial.u), self._objective, promised
+        )
+        self._point = centre + length * trial.u
+        program.offer_point(self._point, self._objective)
+        self._trial_weights = centre + trial.w if length == 1 else self._point
+        self._step_size *= 1 if length < 1 else 8 if n_newton_steps <= 2 else 3
+        self._n_steps += 1
+        self.crawling = n_newton_steps == _MOST_NEWTON_STEPS or self._n_steps == _MOST_STEPS
 
 
 @dataclass(frozen=True)
@@ -51,7 +105,7 @@ class ProximalProblem:
     def solve(self, w: NDArray, deadline: Deadline) -> tuple[Trial, int]:
         """Returns the last trial, and the number of Newton steps."""
         trial = self._try(w, self.hessian.times(w))
-        for n_steps in range(MOST_NEWTON_STEPS):
+        for n_steps in range(_MOST_NEWTON_STEPS):
             mismatch = trial.u - trial.w
             bent = self.hessian.times(mismatch)
             # Below this error, u is sure to beat the centre.
@@ -64,7 +118,7 @@ class ProximalProblem:
             if improved is None:
                 break
             trial = improved
-        return trial, MOST_NEWTON_STEPS
+        return trial, _MOST_NEWTON_STEPS
 
     def _try(self, w: NDArray, bent: NDArray) -> Trial:
         sigma, (pull, intercept_pull) = self.sigma, self._split(self.pull - bent)

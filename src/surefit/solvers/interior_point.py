@@ -1,0 +1,186 @@
+"""A primal-dual interior-point method for the cone program.
+
+It writes the penalty as `alpha * sum_j t_j` with `|u_j| <= t_j`, and takes Mehrotra's predictor and
+corrector under Nesterov-Todd scaling. The number of steps hardly depends on alpha.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.solvers import norm_cone
+from surefit.solvers.cone_newton import ConeNewton, times
+from surefit.solvers.cone_program import ConeProgram
+from surefit.solvers.descend import Caution
+from surefit.solvers.design import Curvature
+from surefit.solvers.monitor import Monitor
+from surefit.solvers.working_rows import WorkingRows
+
+
+@dataclass(frozen=True)
+class _Variables:
+    """A state of the method, or a step: x = (t, u) and its dual w, slacks and multipliers."""
+
+    x: NDArray
+    w: NDArray
+    slack: NDArray
+    multipliers: NDArray
+    intercept: NDArray
+
+    def plus(self, length: float, step: "_Variables") -> "_Variables":
+        pairs = zip(vars(self).values(), vars(step).values(), strict=True)
+        return _Variables(*(own + length * change for own, change in pairs))
+
+    @property
+    def point(self) -> NDArray:
+        return np.concatenate([self.x[:, 1:], self.intercept], axis=None)
+
+    def complementarity(self) -> float:
+        return float(np.vdot(self.slack, self.multipliers) + np.vdot(self.x, self.w))
+
+    def longest(self, step: "_Variables") -> float:
+        """The length at which the step reaches a boundary."""
+        return 1 / max(
+            -np.min(step.slack / self.slack, initial=0),
+            -np.min(step.multipliers / self.multipliers, initial=0),
+            norm_cone.inverse_step_limit(self.x, step.x),
+            norm_cone.inverse_step_limit(self.w, step.w),
+            1e-9,
+        )
+
+
+class InteriorPoint:
+    """Starts near the program's best point."""
+
+    def __init__(self, program: ConeProgram, monitor: Monitor) -> None:
+        self._program, self._problem, self._monitor = program, program.problem, monitor
+        self._caution, self._least_complementarity = Caution(program.problem.loss), np.inf
+        self._newton: ConeNewton | None = None
+        hidden, intercept = program.split(program.best)
+        patterns, lengths = program.atoms.patterns, np.linalg.norm(hidden, axis=1, keepdims=True)
+        inside = np.where(lengths > 0, hidden, program.anchors[patterns])
+        self._working = working = WorkingRows(program.cones, patterns, inside)
+        # Among many rows, a norm cone of weight 1 would be driven to its boundary too soon.
+        self._cone_weight = max(1, working.count / 10)
+        self._degree = len(hidden) * (working.count + self._cone_weight)
+
+        # A centred start, which need not be feasible. The dual's t is alpha for good.
+        alpha, mu = self._problem.alpha, 0.1 * program.objective / self._degree
+        half = self._cone_weight * mu / (2 * alpha)
+        t = half + np.hypot(half, lengths)
+        x = np.hstack([t, hidden])
+        slack = np.maximum(working.products(hidden), 1e-3 * t + 0.2 * half)
+        self._state = _Variables(
+            x, alpha * norm_cone.reflected(x) / t, slack, mu / slack, intercept
+        )
+
+    def step(self) -> bool:
+        """Move along the central path, and offer the result. True if the barrier fell."""
+        program = self._program
+        self._loss, self._pull = self._loss_at(self._state), program.pull()
+        if self._newton is None or not self._problem.loss.quadratic:
+            self._curvature = Curvature(program.design, self._caution.value)
+            self._newton = ConeNewton(self._curvature, program.atoms)
+        with np.errstate(divide="raise", invalid="raise", over="raise"):
+            step = self._direction(self._newton)
+            length = min(1.0, 0.99 * self._state.longest(step))
+        if not self._problem.loss.quadratic:
+            length = self._trusted(step, length)
+        self._state = self._state.plus(length, step)
+
+        program.move_to(self._state.point)
+        program.offer_dual()
+        self._offer_network()
+        self._admit_violated_rows()
+        complementarity, least = self._state.complementarity(), self._least_complementarity
+        self._least_complementarity = min(complementarity, least)
+        return complementarity < 0.99 * least
+
+    def _offer_network(self) -> None:
+        """Unused atoms end tiny and not zero, so drop as many as the gap allows."""
+        program, intercept = self._program, self._state.intercept
+        hidden = program.projector.project(self._state.x[:, 1:], 0.0)
+        rank = np.argsort(np.argsort(np.linalg.norm(hidden, axis=1)))
+
+        def without(count: int) -> tuple[NDArray, float]:
+            point = np.concatenate([hidden * (rank >= count)[:, None], intercept], axis=None)
+            return point, program.move_to(point)
+
+        whole = without(0)[1]
+        closed = self._monitor.closed(whole, program.dual.value)
+        fewest, most = 0, len(hidden)
+        while fewest < most:
+            middle = (fewest + most + 1) // 2
+            objective = without(middle)[1]
+            if objective <= whole or (
+                closed and self._monitor.closed(objective, program.dual.value)
+            ):
+                fewest = middle
+            else:
+                most = middle - 1
+        program.offer_point(*without(fewest))
+
+    def _admit_violated_rows(self) -> None:
+        state, hidden = self._state, self._state.x[:, 1:]
+        mu = state.complementarity() / self._degree
+        atom, place, depth = self._working.exchange(self._working.violations(hidden), state.slack)
+        slack = np.maximum(depth, 1e-3) * np.linalg.norm(hidden, axis=1)[atom]
+        state.slack[atom, place], state.multipliers[atom, place] = slack, mu / slack
+
+    def _direction(self, newton: ConeNewton) -> _Variables:
+        state, working, alpha = self._state, self._working, self._problem.alpha
+        pull, intercept_pull = self._program.split(self._pull)
+        scaling, ratio = norm_cone.Scaling(state.x, state.w), state.multipliers / state.slack
+        cone_blocks = scaling.blocks()
+        solve = newton.factorise(cone_blocks + working.blocks(ratio))
+        infeasibility = working.products(state.x[:, 1:]) - state.slack
+        imbalance = pull + working.pull_back(state.multipliers) + state.w[:, 1:]
+        now = state.complementarity()
+        accuracy = 0.03 * alpha * max(min(now / self._program.objective, 0.1), self._monitor.tol)
+
+        def good_enough(error: float) -> bool:
+            return error <= accuracy or self._monitor.deadline.expired
+
+        def towards(row_aim: NDArray, cone_aim: NDArray) -> _Variables:
+            right = imbalance + working.pull_back(row_aim - ratio * infeasibility)
+            right += times(cone_blocks, cone_aim[:, 1:])
+            du, intercept = solve(right, intercept_pull, good_enough)
+            slack = working.products(du) + infeasibility
+            dx, dw = np.empty_like(state.x), np.zeros_like(state.w)
+            dx[:, 1:], dw[:, 1:] = du, times(cone_blocks, cone_aim[:, 1:] - du)
+            dx[:, 0] = scaling.step_in_t(cone_aim, dw[:, 1:])
+            return _Variables(dx, dw, slack, row_aim - ratio * slack, intercept)
+
+        predictor = towards(-state.multipliers, -state.x)
+        reached = state.plus(min(1.0, state.longest(predictor)), predictor).complementarity()
+        target = now * (reached / now) ** 3
+        if not self._problem.loss.quadratic:
+            # The barrier must not fade faster than the loss's model becomes right.
+            lag = np.linalg.norm(imbalance, axis=1) @ state.x[:, 0]
+            target = max(target, min(0.1 * lag, 0.5 * now))
+        mu = target / self._degree
+        second_order = predictor.slack * predictor.multipliers
+        return towards(
+            (mu - second_order) / state.slack - state.multipliers,
+            scaling.corrected_aim(self._cone_weight * mu, predictor.x, predictor.w),
+        )
+
+    def _trusted(self, step: _Variables, longest: float) -> float:
+        """Shorten a step until the loss stays near its quadratic model."""
+        W = self._program.atoms.spread(step.x[:, 1:])
+        bent, bent_intercept = self._curvature.product(W, step.intercept)
+        bend, slope = np.vdot(bent, W) + bent_intercept @ step.intercept, self._pull @ step.point
+        allowance = 0.1 * self._state.complementarity() + 1e-14 * self._loss
+        length = longest
+        while length > 1e-6:
+            excess = self._loss_at(self._state.plus(length, step)) - self._loss + length * slope
+            if excess <= length * (0.9 * bend + allowance):
+                break
+            length /= 2
+        self._caution.adapt(length / longest)
+        return length
+
+    def _loss_at(self, state: _Variables) -> float:
+        program = self._program
+        return program.design.move_to(program.atoms.spread(state.x[:, 1:]), state.intercept)
