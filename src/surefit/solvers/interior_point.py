@@ -51,13 +51,11 @@ class _Variables:
 
 
 class InteriorPoint:
-    """Starts near the program's best point."""
-
     def __init__(self, program: ConeProgram, monitor: Monitor) -> None:
         self._program, self._problem, self._monitor = program, program.problem, monitor
         self._caution, self._least_complementarity = Caution(program.problem.loss), np.inf
         self._newton: ConeNewton | None = None
-        hidden, intercept = program.split(program.best)
+        hidden = program.split(program.best)[0]
         patterns, lengths = program.atoms.patterns, np.linalg.norm(hidden, axis=1, keepdims=True)
         inside = np.where(lengths > 0, hidden, program.anchors[patterns])
         self._working = working = WorkingRows(program.cones, patterns, inside)
@@ -65,15 +63,13 @@ class InteriorPoint:
         self._cone_weight = max(1, working.count / 10)
         self._degree = len(hidden) * (working.count + self._cone_weight)
 
-        # A centred start, which need not be feasible. The dual's t is alpha for good.
-        alpha, mu = self._problem.alpha, 0.1 * program.objective / self._degree
-        half = self._cone_weight * mu / (2 * alpha)
-        t = half + np.hypot(half, lengths)
-        x = np.hstack([t, hidden])
-        slack = np.maximum(working.products(hidden), 1e-3 * t + 0.2 * half)
-        self._state = _Variables(
-            x, alpha * norm_cone.reflected(x) / t, slack, mu / slack, intercept
-        )
+        # A centred start at zero, which need not be feasible. The dual's t is alpha for good.
+        # Starting from the best point, on the cones' boundaries, makes the first steps tiny.
+        zero, constant = np.zeros_like(hidden), self._problem.best_constant
+        mu = program.design.move_to(program.atoms.spread(zero), constant) / self._degree
+        t = np.full_like(lengths, self._cone_weight * mu / self._problem.alpha)
+        x, slack = np.hstack([t, zero]), np.tile(0.1 * t, working.count)
+        self._state = _Variables(x, self._problem.alpha * x / t, slack, mu / slack, constant)
 
     def step(self) -> bool:
         """Move along the central path, and offer the result. True if the barrier fell."""
@@ -153,17 +149,20 @@ class InteriorPoint:
             return _Variables(dx, dw, slack, row_aim - ratio * slack, intercept)
 
         predictor = towards(-state.multipliers, -state.x)
-        reached = state.plus(min(1.0, state.longest(predictor)), predictor).complementarity()
+        length = min(1.0, state.longest(predictor))
+        reached = state.plus(length, predictor).complementarity()
         target = now * (reached / now) ** 3
         if not self._problem.loss.quadratic:
             # The barrier must not fade faster than the loss's model becomes right.
             lag = np.linalg.norm(imbalance, axis=1) @ state.x[:, 0]
             target = max(target, min(0.1 * lag, 0.5 * now))
         mu = target / self._degree
-        second_order = predictor.slack * predictor.multipliers
+        # A prediction that is blocked at once says little about the second-order term.
+        trust = min(1.0, 5 * length)
+        second_order = trust * predictor.slack * predictor.multipliers
         return towards(
             (mu - second_order) / state.slack - state.multipliers,
-            scaling.corrected_aim(self._cone_weight * mu, predictor.x, predictor.w),
+            scaling.corrected_aim(self._cone_weight * mu, trust * predictor.x, predictor.w),
         )
 
     def _trusted(self, step: _Variables, longest: float) -> float:

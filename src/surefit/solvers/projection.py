@@ -1,6 +1,5 @@
 """Projection on the atoms' cones, which have a constraint for every row but few that matter."""
 
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array

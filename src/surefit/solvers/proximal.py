@@ -24,7 +24,7 @@ from surefit.solvers.projection import Projector
 _FIRST_STEP = 300.0
 _FIRST_WARM_STEP = 3e4
 _MOST_STEPS = 25
-_MOST_NEWTON_STEPS = 40
+_MOST_NEWTON_STEPS = 50
 _MOST_FACTORISED = 6000
 
 
