@@ -139,10 +139,12 @@ class SquaredHinge(Loss):
 class Logistic(Loss):
     def evaluate(self, F: Array, Y: Array) -> tuple[Array, Array]:
         xp = namespace(F)
-        margin = Y * F
-        decay = _floored_exp(-xp.abs(margin))
-        wrong = xp.where(margin > 0, decay, 1.0) / (1 + decay)
-        return xp.log1p(decay) - xp.minimum(margin, 0.0), Y * wrong
+        margin, limit = Y * F, _exponent_limit(F)
+        clipped = xp.clip(margin, -limit, limit)
+        odds = xp.exp(-clipped)
+        # In float32, which only searches, log is several times faster than log1p.
+        values = xp.log(1 + odds) if F.dtype == xp.float32 else xp.log1p(odds)
+        return values + (clipped - margin) * xp.astype(margin < 0, F.dtype), Y * odds / (1 + odds)
 
     def curvature(self, F: Array, Y: Array, caution: float) -> tuple[Array, None]:
         decay = _floored_exp(-namespace(F).abs(F))
@@ -216,10 +218,14 @@ def _weighted_targets(block: Block, origin: Array) -> Array:
     return namespace(block.Y).sum(block.weight * (block.Y - origin), axis=0)
 
 
+def _exponent_limit(array: Array) -> float:
+    # Subnormal numbers are slow. Stopping here changes a loss by far less than alpha can be.
+    return 30.0 if array.dtype == namespace(array).float32 else 200.0
+
+
 def _floored_exp(exponent: Array) -> Array:
-    # Subnormal numbers are slow. The floor changes a loss by less than its last digit shows.
     xp = namespace(exponent)
-    return xp.exp(xp.maximum(exponent, -30.0 if exponent.dtype == xp.float32 else -200.0))
+    return xp.exp(xp.clip(exponent, -_exponent_limit(exponent), 0.0))
 
 
 def _entropy(q: Array) -> Array:

@@ -28,6 +28,7 @@ from surefit.networks.inputs import append_ones
 from surefit.runtime.deadline import Deadline, interruptible
 from surefit.runtime.errors import InputError
 from surefit.runtime.progress import progress
+from surefit.runtime.threads import one_blas_thread
 from surefit.search.fit import Fit
 from surefit.solvers.monitor import Monitor
 
@@ -73,7 +74,7 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
             merged = self._training_set(X, y, sample_weight, reset=True).merged()
             rng = np.random.default_rng(self._seed())
             # The solvers test their own results, and the certificate is rechecked from scratch.
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), one_blas_thread():
                 fit = self._search(merged.problem, monitor, rng, self._start(merged.problem))
                 certificate = merged.certify(fit, self.tol)
             interrupted = deadline.interrupted
@@ -144,13 +145,13 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
         elif status == Status.ITERATION_LIMIT:
             cause, remedy = "ran out of iterations", "Raise max_iter to go further."
         else:
-            sizes = problem.column_sizes[problem.column_sizes > 0]
             cause, remedy = "stalled", "Check the scaling of X and y, or raise alpha or tol."
-            if len(sizes) and sizes.max() > 1e3 * sizes.min():
-                remedy = (
-                    f"The columns' scales run from {sizes.min():.2g} to {sizes.max():.2g}: fix "
-                    "their scaling with StandardScaler, or use the tabular estimators."
-                )
+        sizes = problem.column_sizes[problem.column_sizes > 0]
+        if len(sizes) and sizes.max() > 1e3 * sizes.min():
+            remedy += (
+                f" The columns' sizes run from {sizes.min():.2g} to {sizes.max():.2g}: fix their "
+                "scaling with StandardScaler, or use the tabular estimators."
+            )
         return (
             f"{type(self).__name__} {cause} with a gap of {self.certificate_.gap:.2g} "
             f"(tol={self.tol:g}). Its certificate is still valid. {remedy}"

@@ -20,7 +20,7 @@ _GROWING_SHARE = 0.7  # Of the time limit; the certificate gets the rest.
 _FINISHING_STEPS = 200
 # Costs are counted from sizes, in seconds of a typical core, so that a fit does not depend on the
 # machine's speed or load.
-_NEGLIGIBLE_COST = 1.0
+_NEGLIGIBLE_COST = 2.0
 
 
 def fit_grown(
@@ -39,7 +39,7 @@ def fit_grown(
     atoms, limit = grown.atoms, grown.limit
     if scope is None:
         cost = _polishing_cost(problem, atoms)
-        budget = max(1.5 * _growing_cost(problem, grown), _NEGLIGIBLE_COST)
+        budget = max(2.5 * _growing_cost(problem, grown), _NEGLIGIBLE_COST)
         affordable = cost <= min(budget, monitor.deadline.remaining / 2)
         scope = Scope.PATTERNS if affordable else Scope.NEURONS
     finishing = replace(monitor, max_iter=_FINISHING_STEPS)

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from scipy.linalg import LinAlgError, get_blas_funcs, get_lapack_funcs
 from scipy.optimize import nnls
 
+from surefit.runtime.threads import blas_threads_for
+
 
 class Cholesky:
     """The factor L of a positive definite matrix, of which only the lower triangle is read.
@@ -23,7 +25,8 @@ class Cholesky:
             diagonal += jitter * (np.abs(diagonal) + jitter * np.abs(diagonal).max(initial=0))
             potrf = get_lapack_funcs("potrf", (matrix,))
             # LAPACK sees the transpose, so its upper factor is our lower one, with no copy.
-            self._upper, failed = potrf(matrix.T, lower=False, overwrite_a=True, clean=False)
+            with blas_threads_for(len(matrix) ** 3 / 3):
+                self._upper, failed = potrf(matrix.T, lower=False, overwrite_a=True, clean=False)
             if not failed and np.isfinite(np.diagonal(self._upper)).all():
                 return
             jitter = max(100 * jitter, 100 * float(np.finfo(matrix.dtype).eps))

@@ -73,13 +73,14 @@ class Ridge:
         return bool(np.isin(patterns, self._gram_patterns).all())
 
     def _kernel_is_cheaper(self, in_use: int, working: NDArray, single: bool) -> bool:
+        """Costs count operations; the constants stand for passes over memory."""
         n, width = self.design.problem.rows.n_rows, len(working) * self.design.shape[1]
         kernel_cost = (n**3 / 3 + n * n * (2 * len(working) + 60)) * (0.6 if single else 1)
-        gram_cost = in_use**3 / 3 + in_use**2 * (len(working) + 150)
+        gram_cost = in_use**3 / 3 + in_use**2 * (len(working) + 500)
         if not self._covers(working):
             # A fixed Hessian's Gram matrix serves a few steps.
-            uses = 3 if self.design.problem.loss.quadratic else 1
-            gram_cost += width**2 * (n / self.design.gram_speedup + 200) / uses
+            uses = 4 if self.design.problem.loss.quadratic and self._kernel is None else 1
+            gram_cost += width**2 * (n / self.design.gram_speedup + 600) / uses
         return kernel_cost < gram_cost
 
 
@@ -122,8 +123,11 @@ class _GramFactor:
         self._cross, self._total = gram.cross[columns, None], gram.total
 
         def scaled() -> NDArray:
-            matrix = gram.matrix.take(columns, axis=0).take(columns, axis=1)
-            matrix *= self._root
+            if len(columns) == len(gram.matrix):
+                matrix = gram.matrix * self._root
+            else:
+                matrix = gram.matrix[np.ix_(columns, columns)]
+                matrix *= self._root
             matrix *= self._root.T
             np.einsum("ii->i", matrix)[:] += self._alpha
             return matrix
@@ -168,7 +172,8 @@ class _Kernel:
     def inner(self, dtype: type) -> NDArray:
         if self._inner is None or self._inner.dtype != dtype:
             X: NDArray = self.X.astype(dtype)
-            self._inner = X @ X.T
+            # One triangle is all that the factorisation reads.
+            self._inner = get_blas_funcs("syrk", (X,))(1.0, X.T, trans=1).T
         return self._inner
 
     def masks(self, patterns: NDArray) -> NDArray:

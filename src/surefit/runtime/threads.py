@@ -1,0 +1,62 @@
+"""BLAS threads during a fit.
+
+A fit makes thousands of small BLAS calls, through both NumPy's library and SciPy's. Their idle
+threads spin and starve each other, which made fits twice as slow on two cores as on one. So BLAS
+gets one thread, except for the few large calls, and its own setting is restored afterwards.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+_WORTH_THREADS = 1e9  # Floating-point operations in one call.
+
+_lock = threading.Lock()
+_n_fits = 0
+_own_settings: list[int] = []
+
+
+@cache
+def _libraries() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Fits that run side by side share the limit, and the last to finish lifts it."""
+    global _n_fits, _own_settings
+    with _lock:
+        if not _n_fits:
+            _own_settings = [library.get_num_threads() for library in _libraries()]
+            _apply([1] * len(_own_settings))
+        _n_fits += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _n_fits -= 1
+            if not _n_fits:
+                _apply(_own_settings)
+
+
+@contextmanager
+def blas_threads_for(operations: float) -> Iterator[None]:
+    """Lift the limit for one large call, if no other fit is running."""
+    with _lock:
+        if lifted := operations >= _WORTH_THREADS and _n_fits == 1:
+            _apply(_own_settings)
+    try:
+        yield
+    finally:
+        if lifted:
+            with _lock:
+                _apply([1] * len(_own_settings))
+
+
+def _apply(counts: list[int]) -> None:
+    for library, count in zip(_libraries(), counts, strict=True):
+        library.set_num_threads(count)
