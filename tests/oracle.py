@@ -73,7 +73,7 @@ class Case:
             own["huber_delta"] = HUBER_DELTA
         shared = {"loss": self.loss, "bias": self.bias, "fit_intercept": self.fit_intercept}
         kind = kinds[solver == "gated", self.regression]
-        return kind(self.alpha, **{"random_state": 0, **shared, **own, **parameters})
+        return kind(**{"alpha": self.alpha, "random_state": 0, **shared, **own, **parameters})
 
     def fit(self, solver, **parameters):
         return self.estimator(solver, **parameters).fit(self.X, self.y, self.weight)

@@ -5,7 +5,7 @@ import pytest
 from oracle import SOLVERS, TASKS, make_case, objective_of, optimum_of_scope
 from sklearn.exceptions import ConvergenceWarning
 
-from surefit.solvers import face_hessian, proximal, ridge
+from surefit.solvers import cone_newton, face_hessian, proximal, ridge, working_rows
 
 
 def assert_optimal(case, model):
@@ -104,3 +104,31 @@ def test_growing_finds_the_global_optimum_in_one_dimension(seed):
     gates = np.array([np.ones_like(cuts), -cuts])
     optimum = optimum_of_scope(case, case.fit("cones", patterns=np.hstack([gates, -gates])))
     assert case.fit("grown").certificate_.objective == pytest.approx(optimum, rel=5e-3)
+
+
+@pytest.mark.parametrize("affine", [True, False])
+@pytest.mark.parametrize(("loss", "count"), TASKS)
+def test_the_interior_point_method(monkeypatch, loss, count, affine):
+    monkeypatch.setattr(proximal, "_MOST_STEPS", 1)
+    case = make_case(loss, count, seed=4, alpha=0.005, bias=affine, fit_intercept=affine)
+    model = case.fit("cones", tol=5e-7)
+    assert model.n_iter_ > 5
+    assert_optimal(case, model)
+
+
+@pytest.mark.parametrize("solver", ["cones", "grown"])
+def test_the_interior_point_method_on_working_rows_and_groups(monkeypatch, solver):
+    monkeypatch.setattr(proximal, "_MOST_STEPS", 1)
+    monkeypatch.setattr(working_rows, "_NUMBERS_TO_SPARE", 0)
+    monkeypatch.setattr(working_rows, "_ROWS_PER_UNKNOWN", 6)
+    monkeypatch.setattr(cone_newton, "MAX_DIRECT", 0)
+    monkeypatch.setattr(cone_newton, "_GROUP_UNKNOWNS", 6)
+    case = make_case("squared_error", 1, n=120, alpha=0.005)
+    assert_optimal(case, case.fit(solver, tol=5e-7))
+
+
+def test_a_tiny_alpha_is_solved_and_the_unused_atoms_are_dropped():
+    case = make_case("squared_error", 1, n=80, features=3, n_gates=20, alpha=1e-6)
+    model = case.fit("cones", tol=5e-7)
+    assert_optimal(case, model)
+    assert model.network_.n_neurons < 40

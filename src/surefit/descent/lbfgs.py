@@ -22,10 +22,11 @@ def lbfgs(
 
     It stops early at a step that gains no more than the share `negligible`.
     """
-    pairs = _Pairs(memory, len(x), precondition)
+    pairs = _Pairs(memory, len(x))
     value, gradient = evaluate(x)
+    conditioned = precondition(gradient)
     for _ in range(steps):
-        step = -pairs.inverse_hessian_times(gradient)
+        step = -pairs.inverse_hessian_times(gradient, conditioned)
         slope = step @ gradient
         if not slope < 0 or deadline.expired:
             break
@@ -41,24 +42,25 @@ def lbfgs(
             break
         if value - new_value <= negligible * abs(value):
             return x + step, new_value
-        pairs.add(step, new_gradient - gradient)
-        x, value, gradient = x + step, new_value, new_gradient
+        new_conditioned = precondition(new_gradient)
+        pairs.add(step, new_gradient - gradient, new_conditioned - conditioned)
+        x, value, gradient, conditioned = x + step, new_value, new_gradient, new_conditioned
     return x, value
 
 
 class _Pairs:
     """Recent steps S and gradient changes Y, in the compact form that needs no loop over them."""
 
-    def __init__(self, memory: int, size: int, precondition: Callable[[NDArray], NDArray]) -> None:
-        self._precondition, self._scale, self._count = precondition, 1.0, 0
-        self._S, self._Y = np.zeros((2, memory, size))
+    def __init__(self, memory: int, size: int) -> None:
+        self._scale, self._count = 1.0, 0
+        self._S, self._Y, self._conditioned_Y = np.zeros((3, memory, size))
         self._bends = np.zeros(memory)
         # The inverse of the part of S Y' that pairs a step with a change that is not earlier.
         self._inverse = np.zeros((memory, memory))
 
-    def add(self, step: NDArray, change: NDArray) -> None:
-        bend = step @ change
-        if not bend > 0:
+    def add(self, step: NDArray, change: NDArray, conditioned: NDArray) -> None:
+        bend, size = step @ change, change @ conditioned
+        if not (bend > 0 and size > 0):
             self._scale *= 2
             return
         slot = self._count % len(self._bends)
@@ -67,9 +69,9 @@ class _Pairs:
         self._inverse[slot] = self._inverse[:, slot] = 0
         self._inverse[:, slot] = self._inverse @ (self._S @ change) / -bend
         self._inverse[slot, slot] = 1 / bend
-        self._scale = bend / (change @ self._precondition(change))
+        self._conditioned_Y[slot], self._scale = conditioned, bend / size
 
-    def inverse_hessian_times(self, gradient: NDArray) -> NDArray:
+    def inverse_hessian_times(self, gradient: NDArray, conditioned: NDArray) -> NDArray:
         shares = self._inverse @ (self._S @ gradient)
-        rest = self._scale * self._precondition(gradient - shares @ self._Y)
+        rest = self._scale * (conditioned - shares @ self._conditioned_Y)
         return rest + (self._bends * shares - self._Y @ rest) @ self._inverse @ self._S

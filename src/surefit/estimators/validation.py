@@ -1,5 +1,6 @@
 """Checks of what the numeric estimators are given."""
 
+import re
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -27,12 +28,12 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> NDArray:
         raise TypeError("Sparse input is not supported. Pass a dense array, such as X.toarray().")
     try:
         rows = validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
-    except ValueError as error:
-        if "could not convert" not in str(error):
+    except (TypeError, ValueError) as error:
+        if not re.search("could not convert|NAType|NaTType|Timestamp|DateTime64", str(error)):
             raise
         raise InputError(
-            f"X must be numeric: {error}. For text columns, use TabularRegressor or "
-            "TabularClassifier."
+            f"X must hold only numbers ({str(error).split('. ')[0]}). For text, dates and missing "
+            "cells, use TabularRegressor or TabularClassifier."
         ) from error
     check_finite(rows, "X", _USE_TABULAR, getattr(estimator, "feature_names_in_", None))
     return rows

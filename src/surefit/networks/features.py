@@ -54,15 +54,16 @@ class DenseFeatures:
 
     def outputs(self, W: Array) -> Array:
         xp, (P, d, c) = self._xp, W.shape
-        slopes = xp.reshape(self._M @ xp.reshape(W, (P, d * c)), (self.X.shape[0], d, c))
         if d == 1:
-            return self.X * slopes[:, 0, :]
+            # Each output comes out contiguous, which is faster here and in the sums across outputs.
+            return self.X * (W[:, 0, :].T @ self._M.T).T
+        slopes = xp.reshape(self._M @ xp.reshape(W, (P, d * c)), (self.X.shape[0], d, c))
         return (self.X[:, None, :] @ slopes)[:, 0, :]
 
     def correlations(self, Z: Array) -> Array:
         xp, (n, d), c = self._xp, self.X.shape, Z.shape[1]
         products = xp.reshape(self.X[:, :, None] * Z[:, None, :], (n, d * c))
-        return xp.reshape(self._M.T @ products, (self._M.shape[1], d, c))
+        return xp.reshape((products.T @ self._M).T, (self._M.shape[1], d, c))
 
     def gram(self, chosen: Array, weight: Array) -> Array:
         xp, size = self._xp, chosen.shape[0] * self.X.shape[1]

@@ -17,14 +17,16 @@ from surefit.search.slide import Reweighing, slide
 from surefit.solvers.monitor import Monitor
 
 MAX_NEURONS = 1024
-_STARTS = 64
+_STARTS = 96
 _MOVES = 12
 _SLIDE_STEPS = 30
 _TWIN_COSINE = 0.9995
 _FIRST_ROWS = 24_000  # Longer tables start on this many rows, and add half as many each round.
-# Growing ends when this many rounds together gain less than this share, or than `tol`.
+# Growing ends when this many rounds together gain less than this share, or than `tol`. Past a
+# usual width the share grows with it: each round then costs more, and gains only ever more neurons.
 _QUIET_ROUNDS = 4
 _LEAST_GAIN = 1e-3
+_USUAL_WIDTH = 150
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,8 @@ def grow(
         objectives.append(min(objectives[-1], objective))
         monitor.record(objectives[-1], note=f", {len(best)} neurons")
         gain = objectives[-min(_QUIET_ROUNDS + 1, len(objectives))] - objectives[-1]
-        quiet = settling >= _QUIET_ROUNDS and gain <= max(monitor.tol, _LEAST_GAIN) * objectives[-1]
+        least_gain = max(monitor.tol, _LEAST_GAIN * max(1, len(best) / _USUAL_WIDTH))
+        quiet = settling >= _QUIET_ROUNDS and gain <= least_gain * objectives[-1]
         if quiet or (settling > 0 and not len(atoms)):
             break
     return Grown(best, limit, work + rounded.activations_computed)

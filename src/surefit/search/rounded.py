@@ -11,7 +11,7 @@ from surefit.search.standard_columns import StandardColumns
 
 # On true kinks, L-BFGS stalls as rows cross them. This is the width of the parabola that replaces
 # a kink, for standardised columns and weights of length 1.
-_WIDTH = 0.06
+_WIDTH = 0.04
 _BLOCK_ROWS = 8 * 528
 
 

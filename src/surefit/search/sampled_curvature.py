@@ -12,7 +12,7 @@ from surefit.networks.atoms import AtomFamily, Atoms, unit_rows
 _SAMPLE_ROWS = 2048
 # In units of alpha. The kinks add curvature that the Gauss-Newton matrix does not see.
 _HIDDEN_DAMPING = 10.0
-_OUTPUT_DAMPING = 4.0
+_OUTPUT_DAMPING = 1.5
 
 
 class SampledCurvature:

@@ -80,6 +80,7 @@ class _NormNewton:
         self.objective, self.dual = np.inf, BestDual(design.problem)
 
         self._arrive(self._measure(np.zeros(design.shape), design.problem.best_constant))
+        self._eta_scale = float(np.sqrt(2 * self._point.loss / (self._mean_square or 1)))
         self._eta = self._first_eta()
         if start and start[0].any() and not monitor.closed(self.objective, self.dual.value):
             self._arrive(self._measure(*start))
@@ -114,8 +115,7 @@ class _NormNewton:
         strongest = np.argsort(-scores, kind="stable")[:_FIRST_WORKING_SET]
         strongest = strongest[scores[strongest] > 0]
         eta = np.zeros(len(scores))
-        if len(strongest):
-            eta[strongest] = np.sqrt(2 * self._point.loss / self._mean_square) / len(strongest)
+        eta[strongest] = self._eta_scale / max(len(strongest), 1)
         return eta
 
     def _measure(self, W: NDArray, intercept: NDArray) -> _Point:
@@ -143,6 +143,9 @@ class _NormNewton:
         if not len(working):
             return self._solve_ridge(model, self._eta, self._factors, accuracy)
         hessian, s = self._factors.eta_hessian(working, Q), _norms(Q[working])
+        # A pattern that a sample of rows missed has no curvature, and no damping would hold it.
+        diagonal = np.einsum("ii->i", hessian)
+        diagonal[:] = np.maximum(diagonal, 0.01 * s * s / max(self._eta.sum(), self._eta_scale))
         # Newton on 1 / s = 1, which is nearly linear in eta. The plain gradient is (1 - s^2) / 2.
         gradient = s * s * (1 - s)
         value = self._bound_from_above(model, self._eta)
@@ -198,17 +201,23 @@ class _NormNewton:
                 solution -= solution.mean(axis=1, keepdims=True)
             return solution.ravel()
 
-        def good_enough(left_over: NDArray) -> bool:
+        def error_of(left_over: NDArray) -> float:
             W, intercept = split(left_over)
             error = _norms(used * W).max(initial=0)
-            error += problem.fit_intercept * np.abs(intercept).max()
-            return error <= accuracy or self._monitor.deadline.expired
+            return float(error + problem.fit_intercept * np.abs(intercept).max())
 
         # The step first clears the patterns that leave. Then the solve moves only those in use.
         cleared = np.append(np.where(used, 0, -base.W), np.zeros(c))
         right = np.append(base.pull - stiffness * base.W, base.intercept_pull)
         if cleared.any():
             right -= apply(cleared)
+        if problem.loss.coupled:
+            # The factors only precondition, so each further digit costs many products.
+            accuracy = max(accuracy, 0.02 * error_of(right))
+
+        def good_enough(left_over: NDArray) -> bool:
+            return error_of(left_over) <= accuracy or self._monitor.deadline.expired
+
         step, left_over = conjugate_gradients(apply, precondition, right, good_enough, 200)
         step, intercept_step = split(step + cleared)
         W, (left_over, intercept_pull) = used * (base.W + step), split(left_over)

@@ -16,7 +16,7 @@ from surefit.solvers.design import Curvature, Gram
 from surefit.solvers.linear import Cholesky
 
 # Condition numbers up to which a kernel's factor is a good preconditioner.
-_SINGLE_CONDITION = 1e6
+_SINGLE_CONDITION = 1e7
 _DOUBLE_CONDITION = 1e13
 _SMALLEST_SINGLE = 256  # Rows below which float32 saves nothing.
 

@@ -1,0 +1,182 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from oracle import SOLVERS, make_case, objective_of
+from scipy.sparse import csc_array
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
+
+import surefit
+
+each_solver = pytest.mark.parametrize("solver", SOLVERS)
+
+
+def edit(model, **changes):
+    """Change the certificate, and keep its gap consistent so that the real checks are reached."""
+    edited = replace(model.certificate_, **changes)
+    gap = changes.get("gap", 1 - edited.lower_bound / edited.objective)
+    model.certificate_ = replace(edited, gap=gap)
+    return model
+
+
+def assert_refuted(case, model, reason):
+    result = case.verify(model)
+    assert (result.verdict, result.ok) == ("refuted", False)
+    assert reason in result.reason
+
+
+@each_solver
+def test_changed_weights_data_or_alpha(solver):
+    case = make_case("squared_error", 1)
+    model = case.fit(solver)
+    assert_refuted(replace(case, y=case.y + np.eye(24)[3] * 1e-3), model, "objective")
+    assert_refuted(replace(case, X=case.X * 1.001), model, "objective")
+    assert_refuted(replace(case, weight=np.ones(24)), model, "objective")
+    assert_refuted(replace(case, X=case.X[:, :1]), model, "features")
+    assert_refuted(
+        replace(case, X=case.X[1:], y=case.y[1:], weight=case.weight[1:]), model, "objective"
+    )
+    assert_refuted(case, model.set_params(alpha=2 * case.alpha), "objective")
+    model.set_params(alpha=case.alpha).network_.output_bias[0] += 1e-3
+    assert_refuted(case, model, "objective")
+
+
+@each_solver
+def test_rows_in_another_order_do_not_fit_the_proof(solver):
+    case = make_case("squared_error", 1)
+    model = case.fit(solver)
+    reversed_case = replace(case, X=case.X[::-1], y=case.y[::-1], weight=case.weight[::-1])
+    assert reversed_case.verify(model).verdict == "refuted"
+
+
+@each_solver
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_an_inflated_bound_or_status(solver):
+    case = make_case("log_loss", 3)
+    model = case.fit(solver, tol=0.05)
+    honest = model.certificate_
+    assert honest.gap > 1e-7
+    forgeries = {
+        "proves a lower bound of": {"lower_bound": honest.objective},
+        "above the network's own": {"lower_bound": 2 * honest.objective},
+        "give a gap of": {"gap": 0.0},
+        "not a status": {"status": "optimal"},
+    }
+    for reason, changes in forgeries.items():
+        model.certificate_ = honest
+        assert_refuted(case, edit(model, **changes), reason)
+    model.certificate_ = replace(honest, status="converged")
+    assert_refuted(case, model.set_params(tol=1e-9), "above tol")
+
+
+@each_solver
+@pytest.mark.parametrize("scope", ["neurons", "patterns", "gates", "global"])
+def test_another_scope_is_accepted_only_if_the_proof_covers_it(solver, scope):
+    case = make_case("squared_error", 2)
+    model = case.fit(solver)
+    own = model.certificate_.scope
+    result = case.verify(edit(model, scope=scope))
+    if (own, scope) != ("patterns", "neurons"):
+        assert result.ok == (scope == own)
+    assert result.ok or "scope" in result.reason
+
+
+@each_solver
+@pytest.mark.parametrize(
+    ("loss", "change", "reason"),
+    [
+        ("squared_error", lambda z: 1.01 * z, "price"),
+        ("squared_error", lambda z: z + 1e-9, "sum to zero"),
+        ("squared_error", lambda z: z * np.nan, "domain"),
+        ("squared_error", lambda z: z[1:], "shape"),
+        ("huber", lambda z: 100 * z, "domain"),
+        ("log_loss", lambda z: -z, "domain"),
+        ("squared_hinge", lambda z: -z, "domain"),
+    ],
+)
+def test_an_infeasible_dual_point(solver, loss, change, reason):
+    case = make_case(loss, 2)
+    model = case.fit(solver)
+    assert_refuted(case, edit(model, dual=change(model.certificate_.dual)), reason)
+
+
+@pytest.mark.parametrize(
+    ("field", "change", "reason"),
+    [
+        ("multipliers", lambda mu: -mu, "negative"),
+        ("multipliers", lambda mu: 0 * mu, "price"),
+        ("masks", lambda masks: ~masks, "outside the certificate's scope"),
+        ("masks", lambda masks: masks[:, 1:], "shape"),
+        ("directions", lambda a: a / 2, "length 1"),
+        ("directions", lambda a: -np.abs(a), "outside the certificate's scope"),
+    ],
+)
+def test_a_changed_pattern_proof(field, change, reason):
+    case = make_case("squared_error", 1)
+    model = case.fit("cones")
+    changed = change(getattr(model.certificate_, field))
+    assert_refuted(case, edit(model, **{field: changed}), reason)
+
+
+def test_masks_are_checked_on_columns_far_from_zero():
+    # Every row is then within a tiny angle of every kink.
+    case = make_case("squared_error", 1, features=1, alpha=1e-7)
+    case = replace(case, X=case.X + 1e4)
+    model = case.fit("cones", patterns=np.array([[1.0], [-1e4]]))
+    assert case.verify(model).ok
+    assert_refuted(case, edit(model, masks=~model.certificate_.masks), "outside")
+
+
+def test_a_row_of_weight_zero_cannot_carry_evidence():
+    case = make_case("squared_error", 1)
+    case.weight[0] = 0
+    model = case.fit("cones")
+    honest, first_row = model.certificate_, np.eye(24)[:, :1]
+    multipliers = csc_array(honest.multipliers.toarray() + 1e-12 * first_row)
+    assert_refuted(case, edit(model, multipliers=multipliers), "weight zero")
+    model.certificate_ = honest
+    assert_refuted(case, edit(model, dual=honest.dual + 1e-20 * first_row), "weight zero")
+
+
+def test_a_network_outside_the_stated_architecture():
+    case = make_case("squared_error", 1, fit_intercept=False)
+    model = case.fit("neurons")
+    model.network_.output_bias[0] = 1e-6
+    assert_refuted(case, edit(model, objective=objective_of(case, model)), "intercept")
+
+
+def test_without_a_proof_or_the_time_it_is_inconclusive(tmp_path):
+    case = make_case("squared_error", 1)
+    model = case.fit("grown")
+    hurried = surefit.verify(model, case.X, case.y, case.weight, max_time=1e-9)
+    surefit.save(model, tmp_path / "bare.surefit", proof=False)
+    bare = case.verify(surefit.load(tmp_path / "bare.surefit"))
+    assert [(r.verdict, r.ok) for r in (hurried, bare)] == [("inconclusive", False)] * 2
+
+
+def test_only_fitted_surefit_models_can_be_verified():
+    case = make_case("squared_error", 1)
+    with pytest.raises(NotFittedError):
+        case.verify(surefit.ReLURegressor())
+    with pytest.raises(ValueError, match="Ridge has no certificate"):
+        case.verify(Ridge().fit(case.X, case.y))
+
+
+def test_the_sentence_says_what_is_proved_and_never_rounds_in_our_favour():
+    certificate = make_case("squared_error", 1).fit("grown").certificate_
+    sentence = str(replace(certificate, gap=0.01231, status="time_limit"))
+    assert "more than 1.3% below" in sentence
+    assert "cut short" in sentence
+    assert "other patterns may do better" in sentence
+
+
+def test_the_stored_pattern_proof_can_be_checked_by_hand():
+    case = make_case("squared_error", 2)
+    certificate = case.fit("grown").certificate_
+    X, z, p = case.rows, certificate.dual, case.shares[:, None]
+    masks, mu = certificate.masks, certificate.multipliers.toarray()
+    pulls = X.T @ (masks * (z @ certificate.directions.T) + (2 * masks - 1) * mu)
+    assert np.linalg.norm(pulls, axis=0).max() <= case.alpha
+    assert np.abs(z.sum(axis=0)).max() < 1e-15
+    assert np.sum(z * case.y - z**2 / (2 * p)) == pytest.approx(certificate.lower_bound, rel=1e-11)
