@@ -20,7 +20,8 @@ def fit_gated(
     problem: Problem, gates: NDArray, bias: bool, monitor: Monitor, start: GatedNetwork | None
 ) -> Fit:
     design = Design(problem, _gated_features, gates)
-    solution = solve_groups(design, monitor, start and (start.weights, start.output_bias))
+    weights = None if start is None else (start.weights, start.output_bias)
+    solution = solve_groups(design, monitor, weights)
     network = GatedNetwork(gates, solution.weights, solution.intercept, bias)
     return Fit(network, Scope.GATES, solution.limit)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.blas import dger
 
 from surefit.certificates.problem import Problem, score_outputs
 from surefit.losses import Loss
@@ -85,7 +86,9 @@ class Curvature:
         matrix, cross, total = design.problem.rows.sum(_gram, masks, output, budget / total)
         if not design.problem.fit_intercept:
             return Gram(matrix, np.zeros_like(cross), np.inf)
-        matrix -= np.outer(cross / total, cross)
+        matrix = (
+            dger(-1 / total, cross, cross, a=matrix.T, overwrite_a=True).T if len(cross) else matrix
+        )
         return Gram(matrix, cross, float(total))
 
     def diagonal(self, output: int) -> NDArray:

@@ -5,6 +5,8 @@ A vector here is the hidden weights, flattened, followed by the intercept.
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.blas import dsymv
+from scipy.sparse import csr_array
 
 from surefit.rows import Array, Block, namespace
 from surefit.solvers.design import Curvature
@@ -58,17 +60,23 @@ class _StoredHessian(AtomHessian):
     def _product(self, W: NDArray, intercept: NDArray) -> tuple[NDArray, NDArray]:
         gram, columns = self._gram, W.reshape(-1, W.shape[2])
         bent_intercept = gram.cross @ columns + self.mean_curvature * intercept
-        bent = gram.matrix @ columns + np.outer(gram.cross / gram.total, bent_intercept)
+        bent = np.outer(gram.cross / gram.total, bent_intercept)
+        if W.shape[2] == 1:
+            # The product is bound by memory, and this one reads half of the matrix.
+            bent[:, 0] += dsymv(1.0, gram.matrix.T, columns[:, 0])
+        else:
+            bent += gram.matrix @ columns
         return bent.reshape(W.shape), bent_intercept
 
     def _along(self, patterns: NDArray, vectors: NDArray, directions: NDArray) -> NDArray:
         gram, (count, size) = self._gram, vectors.shape
-        blocks = gram.matrix.reshape(-1, size, len(gram.matrix))
-        images = (vectors[:, None, :] @ blocks[patterns]).reshape(count, len(blocks), size)
-        means = np.vecdot(gram.cross.reshape(-1, size)[patterns], vectors)
+        columns = (size * patterns[:, None] + np.arange(size)).ravel()
+        shape = count, len(gram.matrix)
+        changes = csr_array((vectors.ravel(), columns, size * np.arange(count + 1)), shape)
+        means = changes @ gram.cross
         means = np.append(means, np.full(len(directions) - count, self.mean_curvature))
         hessian = np.outer(means / self.mean_curvature, means)
-        hessian[:count, :count] += np.einsum("ijk,jk->ij", images[:, patterns], vectors)
+        hessian[:count, :count] += changes @ (changes @ gram.matrix).T
         return hessian * (directions @ directions.T)
 
 

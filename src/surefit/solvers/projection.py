@@ -67,7 +67,8 @@ class Projector:
     def pushes(self) -> NDArray:
         """The last projection's `N' mu`, which added to its point gives the projection."""
         mu = np.where(np.arange(self._mu.shape[1]) < self._n_active[:, None], self._mu, 0)
-        return np.vecdot(np.take_along_axis(self._normals, self._active[:, None], 2), mu[:, None])
+        normals = self._normals[np.arange(len(mu))[:, None], :, self._active]
+        return (mu[:, None, :] @ normals)[:, 0]
 
     def multipliers(self) -> tuple[NDArray, NDArray, NDArray]:
         """The last projection's `mu`, as (values, constraints, atoms), for unscaled constraints."""

@@ -108,10 +108,10 @@ class ProximalProblem:
         for n_steps in range(_MOST_NEWTON_STEPS):
             mismatch = trial.u - trial.w
             bent = self.hessian.times(mismatch)
-            # Below this error, u is sure to beat the centre.
+            # At any factor below 2, u is sure to beat the centre.
             hidden, intercept = self._split(trial.u)
             distance = np.vdot(hidden, hidden) + intercept @ intercept / (self.intercept_scale or 1)
-            if mismatch @ bent <= distance / self.sigma or deadline.expired:
+            if mismatch @ bent <= 1.9 * distance / self.sigma or deadline.expired:
                 return trial, n_steps
             direction = mismatch - self._correction(trial, bent)
             improved = self._search_line(trial, direction, slope=-direction @ bent)
