@@ -5,7 +5,7 @@ import pytest
 from oracle import SOLVERS, TASKS, make_case, objective_of, optimum_of_scope
 from sklearn.exceptions import ConvergenceWarning
 
-from surefit.solvers import cone_newton, face_hessian, proximal, ridge, working_rows
+from surefit.solvers import cone_newton, face_hessian, neuron_design, proximal, ridge, working_rows
 
 
 def assert_optimal(case, model):
@@ -75,6 +75,12 @@ def test_the_cone_solver_past_its_size_limits(monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 0)
     case = make_case("squared_error", 2, seed=3)
     assert_optimal(case, case.fit("cones", tol=1e-7))
+
+
+def test_neurons_whose_activations_are_not_stored(monkeypatch):
+    monkeypatch.setattr(neuron_design, "_MOST_STORED_ACTIVATIONS", 0)
+    case = make_case("log_loss", 3)
+    assert_optimal(case, case.fit("neurons", tol=1e-7))
 
 
 def test_more_gates_than_the_first_working_set():

@@ -45,7 +45,7 @@ def test_products_with_the_expanded_matrix(seed, n, d, P, c):
 def test_the_fused_layer(seed, n, d, c):
     rng = np.random.default_rng(seed)
     X, Z = rng.standard_normal((n, d)), rng.standard_normal((n, c))
-    fused, plain = FusedLayer(X.astype(np.float32)), PlainLayer(X)
+    fused, plain = FusedLayer(X.astype(np.float32), {}), PlainLayer(X)
     for m in rng.integers(0, 14, 3):
         atoms = rng.standard_normal((m, d)), rng.standard_normal((m, c)), rng.uniform(0.1, 1, m)
         np.testing.assert_allclose(fused.outputs(*atoms), plain.outputs(*atoms), atol=1e-4)

@@ -2,7 +2,8 @@
 
 An atom has `slots * d` hidden weights u and a scalar activation that is positively homogeneous in
 u. Inside its cone the activation is linear: a sum over its slots of a masked copy of X times that
-slot's weights. A ReLU neuron has one slot; a subnetwork with m first-layer units would have m.
+slot's weights. A ReLU neuron has one slot; a subnetwork with m first-layer units would have m. A
+family whose penalty is a multiple of `|u| |a|` puts that factor in its `Problem`'s alpha.
 """
 
 from dataclasses import dataclass
@@ -81,12 +82,12 @@ class Cones(Protocol):
 class AtomFamily(Protocol):
     bias: bool  # The last column of X is a constant 1.
     slots: int
-    penalty_scale: float  # A `Problem`'s alpha is the user's times this.
 
     def activations(self, X: Array, hidden: Array) -> Array:
         """The exact activations, (n, m)."""
 
-    def layer(self, X: Array) -> Layer: ...
+    def layer(self, X: Array, workspace: dict[str, Array]) -> Layer:
+        """Layers that share a workspace must each pull back before the next one's outputs."""
 
     def draw(self, rows: NDArray, rng: np.random.Generator) -> NDArray:
         """Random hidden weights for standardised columns, with a kink at each given row."""

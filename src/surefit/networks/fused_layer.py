@@ -28,23 +28,25 @@ _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 class FusedLayer:
     """See `Layer`. Arrays with a value per row are kept as (tiles, columns, rows of a tile)."""
 
-    def __init__(self, X: NDArray) -> None:
+    def __init__(self, X: NDArray, workspace: dict[str, NDArray]) -> None:
         self._n_rows = len(X)
         self._n_tiles = -(-len(X) // _TILE_ROWS)
         self._tile_rows = (-(-len(X) // (self._n_tiles * _LANES)) | 1) * _LANES
         self._X = self._tiled(X)
         self._Z: NDArray | None = None
-        self._tape = aligned_zeros((0,), np.float32)
+        self._workspace = workspace
         self._scratch = aligned_zeros((2, 4, self._tile_rows), np.float32)
 
     def outputs(self, hidden: NDArray, output: NDArray, widths: NDArray) -> NDArray:
         self._widths = widths[:, None]
         self._output = _in_fours(output * self._widths)
         size = self._n_tiles * len(self._output) * self._tile_rows
-        if len(self._tape) < size:
-            self._tape = aligned_zeros((size + size // 4,), np.float32)
+        # One tape for all blocks stays in the cache, and does not grow with the rows.
+        if len(self._workspace.get("tape", ())) <= size:
+            self._workspace["tape"] = aligned_zeros((size + size // 4 + 1,), np.float32)
+        tape = self._workspace["tape"]
         outputs = np.zeros((output.shape[1], self._n_tiles, self._tile_rows), np.float32)
-        _forward(self._X, _in_fours(hidden / self._widths), self._output, self._tape, outputs)
+        _forward(self._X, _in_fours(hidden / self._widths), self._output, tape, outputs)
         return outputs.reshape(len(outputs), -1)[:, : self._n_rows].T
 
     def pull_back(self, Z: NDArray) -> tuple[NDArray, NDArray]:
@@ -53,7 +55,8 @@ class FusedLayer:
         if self._Z is None or self._Z.shape[1] != Z.shape[1]:
             self._Z = self._tiled(Z)
         _fill_tiles(np.asarray(Z.T, dtype=np.float32, order="C"), self._Z)
-        _backward(self._X, self._Z, self._output, self._tape, self._scratch, to_hidden, to_output)
+        tape = self._workspace["tape"]
+        _backward(self._X, self._Z, self._output, tape, self._scratch, to_hidden, to_output)
         count = len(self._widths)
         return to_hidden[:count] / self._widths, to_output[:count] * self._widths
 

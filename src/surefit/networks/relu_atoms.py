@@ -19,16 +19,15 @@ class ReLUFamily:
 
     bias: bool
     slots: int = 1
-    penalty_scale: float = 1.0
 
     def activations(self, X: Array, hidden: Array) -> Array:
         return namespace(X).maximum(X @ hidden.T, 0.0)
 
-    def layer(self, X: Array) -> Layer:
+    def layer(self, X: Array, workspace: dict[str, Array]) -> Layer:
         if isinstance(X, np.ndarray) and X.dtype == np.float32:
             from surefit.networks.fused_layer import FusedLayer
 
-            return FusedLayer(X)
+            return FusedLayer(X, workspace)
         return PlainLayer(X)
 
     def draw(self, rows: NDArray, rng: np.random.Generator) -> NDArray:

@@ -13,8 +13,9 @@ from surefit.search.fit import Fit
 from surefit.search.grow import Grown, grow
 from surefit.solvers.cones import solve_cones
 from surefit.solvers.directed import Directed
-from surefit.solvers.groups import neuron_design, solve_groups
+from surefit.solvers.groups import solve_groups
 from surefit.solvers.monitor import Monitor
+from surefit.solvers.neuron_design import neuron_design
 
 _GROWING_SHARE = 0.7  # Of the time limit; the certificate gets the rest.
 _FINISHING_STEPS = 200

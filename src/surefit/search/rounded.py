@@ -24,7 +24,7 @@ class RoundedProblem:
         self.rows = problem.rows.leading(n_rows, block_rows=_BLOCK_ROWS)
         # Centring keeps a large mean from using up float32's digits.
         self._shift = problem.best_constant * problem.loss.shift_invariant
-        self.rows.each(_prepare, family, self.columns.means, self.columns.spread, self._shift)
+        self.rows.each(_prepare, family, {}, self.columns.means, self.columns.spread, self._shift)
         self.activations_computed = 0
 
     def loss_and_pull(self, atoms: Atoms) -> tuple[float, Atoms]:
@@ -46,9 +46,18 @@ class RoundedProblem:
         return _WIDTH * np.sqrt(np.vecdot(standard, standard)) + 1e-30
 
 
-def _prepare(block: Block, family: AtomFamily, means: Array, spread: Array, shift: Array) -> None:
+def _prepare(
+    block: Block,
+    family: AtomFamily,
+    workspace: dict[str, Array],
+    means: Array,
+    spread: Array,
+    shift: Array,
+) -> None:
     xp = namespace(block.X)
-    block.state["layer"] = family.layer(xp.astype((block.X - means) / spread, xp.float32))
+    block.state["layer"] = family.layer(
+        xp.astype((block.X - means) / spread, xp.float32), workspace
+    )
     block.Y, block.weight = (xp.astype(a, xp.float32) for a in (block.Y - shift, block.weight))
     if isinstance(block.Y, np.ndarray):
         # Sums across a few outputs are far faster when each output is contiguous.

@@ -20,7 +20,9 @@ from surefit.certificates.problem import Problem, score_outputs
 from surefit.networks.atoms import AtomFamily, Atoms
 from surefit.networks.features import Features, masked_features
 from surefit.rows import Block, namespace
+from surefit.runtime.memory import require_memory
 from surefit.solvers.cone_program import ConeProgram
+from surefit.solvers.constraints import FEWER_PATTERNS
 from surefit.solvers.descend import descend
 from surefit.solvers.design import Design
 from surefit.solvers.directed import Directed
@@ -53,6 +55,11 @@ def solve_cones(
     """
     if not len(anchors):
         return _without_patterns(problem, anchors.shape[1])
+    require_memory(
+        3 * problem.rows.n_rows * (len(anchors) + len(directed)),
+        purpose=f"The masks of {len(directed):,} atoms on {problem.rows.n_rows:,} rows",
+        remedy=FEWER_PATTERNS,
+    )
     X = problem.rows.gather(lambda block: block.X)
     patterns = family.patterns(X, anchors)
     cones = family.cones(X, patterns)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from surefit.networks.atoms import Cones
 
+FEWER_PATTERNS = 'Use fewer patterns or columns, or grow them with certify="neurons".'
 _SLACKS_AT_ONCE = 2**16
 
 

@@ -13,9 +13,6 @@ from scipy.linalg import LinAlgError
 
 from surefit.certificates import Status
 from surefit.certificates.dual import propose_dual
-from surefit.certificates.problem import Problem
-from surefit.networks.atoms import AtomFamily, unit_rows
-from surefit.networks.features import DenseFeatures
 from surefit.rows import Array, Block, namespace
 from surefit.solvers.best_dual import BestDual
 from surefit.solvers.descend import Caution, descend
@@ -58,11 +55,6 @@ def solve_groups(
     limit = descend(method, monitor)
     method.dual.restore()
     return GroupSolution(method.best.W, method.best.intercept, limit)
-
-
-def neuron_design(problem: Problem, family: AtomFamily, hidden: NDArray) -> Design:
-    """One group for each neuron: its output weights, on its activation at unit length."""
-    return Design(problem, _activations, family, unit_rows(hidden))
 
 
 class _NormNewton:
@@ -251,8 +243,3 @@ def _norms(W: NDArray) -> NDArray:
 def _mean_square(block: Block) -> Array:
     X = block.state["features"].X
     return namespace(X).sum(block.weight * X * X)
-
-
-def _activations(block: Block, family: AtomFamily, hidden: Array) -> DenseFeatures:
-    ones = namespace(block.X).ones_like(block.weight)
-    return DenseFeatures(family.activations(block.X, hidden), ones)

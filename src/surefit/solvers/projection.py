@@ -6,7 +6,12 @@ from scipy.sparse import csc_array
 
 from surefit.networks.atoms import Cones, unit_rows
 from surefit.runtime.memory import require_memory
-from surefit.solvers.constraints import nearest_constraints, slacks_in_turn, unit_normals
+from surefit.solvers.constraints import (
+    FEWER_PATTERNS,
+    nearest_constraints,
+    slacks_in_turn,
+    unit_normals,
+)
 
 _CANDIDATES_PER_UNKNOWN = 12
 _MOST_ROUNDS = 100
@@ -25,7 +30,7 @@ class Projector:
         require_memory(
             8 * count * size * (3 * n_candidates + 3 * size),
             purpose="The constraints of these patterns",
-            remedy='Use fewer patterns or columns, or grow them with certify="neurons".',
+            remedy=FEWER_PATTERNS,
         )
         anchors = unit_rows(anchors)
         nearest, reach = nearest_constraints(cones, np.arange(len(anchors)), anchors, n_candidates)

@@ -7,7 +7,12 @@ from numpy.typing import NDArray
 
 from surefit.networks.atoms import Cones, unit_rows
 from surefit.runtime.memory import require_memory
-from surefit.solvers.constraints import nearest_constraints, slacks_in_turn, unit_normals
+from surefit.solvers.constraints import (
+    FEWER_PATTERNS,
+    nearest_constraints,
+    slacks_in_turn,
+    unit_normals,
+)
 
 _ROWS_PER_UNKNOWN = 30
 _NUMBERS_TO_SPARE = 10**6  # Small problems carry every constraint.
@@ -33,7 +38,7 @@ class WorkingRows:
         require_memory(
             8 * points.size * (3 * self.count + 8 * size),
             purpose="The constraints of these patterns",
-            remedy='Use fewer patterns or columns, or grow them with certify="neurons".',
+            remedy=FEWER_PATTERNS,
         )
         self._rows = nearest_constraints(cones, patterns, unit_rows(points), self.count)[0]
         self._normals = unit_normals(cones, patterns[:, None], self._rows)

@@ -1,0 +1,44 @@
+"""Fixed hidden neurons as a design: one group for each neuron's output weights."""
+
+from numpy.typing import NDArray
+
+from surefit.certificates.problem import Problem
+from surefit.networks.atoms import AtomFamily, unit_rows
+from surefit.networks.features import DenseFeatures, Features
+from surefit.rows import Array, Block, namespace
+from surefit.solvers.design import Design
+
+_MOST_STORED_ACTIVATIONS = 2**25
+
+
+def neuron_design(problem: Problem, family: AtomFamily, hidden: NDArray) -> Design:
+    """A neuron's feature is its activation at unit length."""
+    small = problem.rows.n_rows * len(hidden) <= _MOST_STORED_ACTIVATIONS
+    return Design(problem, _stored if small else _Recomputed, family, unit_rows(hidden))
+
+
+def _stored(block: Block, family: AtomFamily, hidden: Array) -> Features:
+    ones = namespace(block.X).ones_like(block.weight)
+    return DenseFeatures(family.activations(block.X, hidden), ones)
+
+
+class _Recomputed:
+    """Holds one block's activations at a time, so that memory does not grow with rows by width."""
+
+    gram_speedup = DenseFeatures.gram_speedup
+
+    def __init__(self, block: Block, family: AtomFamily, hidden: Array) -> None:
+        self._arguments = Block(block.X, block.Y, block.weight), family, hidden
+        self.X, self.n_masks = namespace(block.X).ones_like(block.weight), hidden.shape[0]
+
+    def outputs(self, W: Array) -> Array:
+        return _stored(*self._arguments).outputs(W)
+
+    def correlations(self, Z: Array) -> Array:
+        return _stored(*self._arguments).correlations(Z)
+
+    def gram(self, chosen: Array, weight: Array) -> Array:
+        return _stored(*self._arguments).gram(chosen, weight)
+
+    def masks(self, chosen: Array) -> Array:
+        return _stored(*self._arguments).masks(chosen)
