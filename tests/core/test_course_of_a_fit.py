@@ -10,7 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import surefit
+from surefit.runtime import memory
 from surefit.search import grow, relu_fit
+from surefit.solvers import proximal
 from surefit.solvers.monitor import Monitor
 
 each_solver = pytest.mark.parametrize("solver", SOLVERS)
@@ -159,6 +161,16 @@ def test_auto_settles_for_neurons_only_where_patterns_are_dear(monkeypatch):
     monkeypatch.setattr(relu_fit, "_polishing_cost", lambda *arguments: 1e9)
     assert case.fit("grown", certify="auto").certificate_.scope == "neurons"
     assert case.fit("grown", certify="patterns").certificate_.scope == "patterns"
+
+
+def test_an_interior_point_method_that_would_not_fit_loses_nothing(monkeypatch):
+    monkeypatch.setattr(proximal, "_MOST_STEPS", 1)
+    monkeypatch.setattr(memory, "MAX_WORKING_BYTES", 24_000)
+    case = make_case("squared_error", 1, n=200, n_gates=3)
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        model = case.fit("cones", tol=1e-9)
+    assert model.network_.n_neurons > 0
+    assert case.verify(model).ok
 
 
 def test_given_patterns_can_be_certified_for_their_neurons():

@@ -25,8 +25,8 @@ _FIRST_ROWS = 24_000  # Longer tables start on this many rows, and add half as m
 # Growing ends when this many rounds together gain less than this share, or than `tol`. Past a
 # usual width the share grows with it: each round then costs more, and gains only ever more neurons.
 _QUIET_ROUNDS = 4
-_LEAST_GAIN = 1e-3
-_USUAL_WIDTH = 150
+_LEAST_GAIN = 1e-4
+_USUAL_WIDTH = 50
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def grow(
         objectives.append(min(objectives[-1], objective))
         monitor.record(objectives[-1], note=f", {len(best)} neurons")
         gain = objectives[-min(_QUIET_ROUNDS + 1, len(objectives))] - objectives[-1]
-        least_gain = max(monitor.tol, _LEAST_GAIN * max(1, len(best) / _USUAL_WIDTH))
+        least_gain = max(monitor.tol, _LEAST_GAIN * max(1, len(best) / _USUAL_WIDTH) ** 1.5)
         quiet = settling >= _QUIET_ROUNDS and gain <= least_gain * objectives[-1]
         if quiet or (settling > 0 and not len(atoms)):
             break

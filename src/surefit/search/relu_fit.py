@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from surefit.certificates import Scope
 from surefit.certificates.problem import Problem
+from surefit.networks import ReLUNetwork
 from surefit.networks.atoms import Atoms, unit_rows
 from surefit.networks.relu_atoms import ReLUFamily
 from surefit.search.fit import Fit
@@ -70,7 +71,8 @@ def fit_patterns(
     on_the_way = monitor.unrecorded()
     fit = _fit_cones(problem, family, gates.T, directed, on_the_way, placed)
     monitor.history.extend(step._replace(lower_bound=0.0) for step in on_the_way.history)
-    refitted = _refit_outputs(problem, family, family.atoms(fit.network), monitor)  # type: ignore[arg-type]
+    assert isinstance(fit.network, ReLUNetwork)
+    refitted = _refit_outputs(problem, family, family.atoms(fit.network), monitor)
     return replace(refitted, limit=fit.limit or refitted.limit)
 
 

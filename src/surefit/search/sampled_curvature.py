@@ -34,13 +34,9 @@ class SampledCurvature:
         columns *= _bend_along(bend, directions)
         hessian = columns.T @ columns * (directions @ directions.T)
         # An atom may be active only on rows outside the sample: allow it a part of one such row.
-        one_row = np.sum(
-            (atoms.hidden.reshape(-1, self._X.shape[1]) @ self._axes.T) ** 2 * self._variances,
-            axis=1,
-        )
-        unseen = (
-            0.1 * self._unseen_share * bend.mean() * one_row.reshape(len(atoms), -1).sum(axis=1)
-        )
+        along = atoms.hidden.reshape(-1, self._X.shape[1]) @ self._axes.T
+        mean_squares = (along**2 @ self._variances).reshape(len(atoms), -1).sum(axis=1)
+        unseen = 0.1 * self._unseen_share * bend.mean() * mean_squares
         np.einsum("ii->i", hessian)[: len(atoms)] += unseen * ~(activations > 0).any(axis=0)
         return hessian
 
@@ -58,7 +54,8 @@ class SampledCurvature:
             (between / largest).astype(np.float32), driver="evd", check_finite=False
         )
         values, neurons = largest * np.maximum(values, 1e-6, dtype=float), neurons.astype(float)
-        inverse = 1 / (np.outer(values, self._variances) + _HIDDEN_DAMPING * alpha)
+        variances = np.tile(self._variances, self._family.slots)
+        inverse = 1 / (np.outer(values, variances) + _HIDDEN_DAMPING * alpha)
 
         columns = np.hstack([activations, np.ones((len(activations), 1))])
         columns *= np.sqrt(bend.mean(axis=1, keepdims=True))
@@ -71,9 +68,7 @@ class SampledCurvature:
         def apply(hidden: NDArray, rest: NDArray) -> tuple[NDArray, NDArray]:
             by_slot = hidden.reshape(-1, axes.shape[1])
             along = by_slot @ axes.T
-            mixed = (neurons.T @ along.reshape(len(atoms), -1)) * np.tile(
-                inverse, self._family.slots
-            )
+            mixed = neurons.T @ along.reshape(len(atoms), -1) * inverse
             solved = (neurons @ mixed).reshape(along.shape) @ axes
             if len(axes) < axes.shape[1]:
                 solved += (by_slot - along @ axes) / (_HIDDEN_DAMPING * alpha)
@@ -88,9 +83,8 @@ class SampledCurvature:
         outputs = activations @ (strengths[:, None] * atoms.output) + atoms.intercept
         loss = self._problem.loss
         diagonal, coupling = loss.curvature(outputs, self._Y, 0.1 if loss.kinked else 1e-3)
-        return activations, self._weight * (
-            diagonal if coupling is None else diagonal - coupling**2
-        )
+        separable = diagonal if coupling is None else diagonal - coupling**2
+        return activations, self._weight * separable
 
 
 def _bend_along(bend: NDArray, directions: NDArray) -> NDArray:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from surefit.runtime.memory import require_memory
+from surefit.solvers.constraints import FEWER_PATTERNS
 from surefit.solvers.design import Curvature
 from surefit.solvers.directed import Directed, DirectedGrams
 from surefit.solvers.linear import Cholesky, conjugate_gradients
@@ -29,6 +31,11 @@ class ConeNewton:
         n_groups = n_groups or min(-(-atoms.n_patterns * size // _GROUP_UNKNOWNS), atoms.n_patterns)
         rounds = np.arange(len(self._atoms)).reshape(-1, atoms.n_patterns)
         self._groups = [row for part in np.array_split(rounds, n_groups, axis=1) for row in part]
+        require_memory(
+            16 * sum((len(group) * size) ** 2 for group in self._groups),
+            purpose="The interior-point method on these patterns",
+            remedy=FEWER_PATTERNS,
+        )
         grams = DirectedGrams(curvature, self._atoms)
         self._hessians = [grams.between(group) for group in self._groups]
         fit_intercept = curvature.design.problem.fit_intercept

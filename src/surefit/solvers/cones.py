@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import LinAlgError
 from scipy.sparse import csc_array
 
 from surefit.certificates import Status
@@ -20,6 +21,7 @@ from surefit.certificates.problem import Problem, score_outputs
 from surefit.networks.atoms import AtomFamily, Atoms
 from surefit.networks.features import Features, masked_features
 from surefit.rows import Block, namespace
+from surefit.runtime.errors import InputError
 from surefit.runtime.memory import require_memory
 from surefit.solvers.cone_program import ConeProgram
 from surefit.solvers.constraints import FEWER_PATTERNS
@@ -93,8 +95,12 @@ class _ConeMethod:
         if not self._proximal.crawling:
             self._proximal.step()
             return True
-        self._interior = self._interior or InteriorPoint(self._program, self._monitor)
-        return self._interior.step()
+        try:
+            self._interior = self._interior or InteriorPoint(self._program, self._monitor)
+            return self._interior.step()
+        except InputError as refusal:
+            # It would not fit in memory. Stalling keeps what the proximal steps have reached.
+            raise LinAlgError from refusal
 
 
 def _without_patterns(problem: Problem, size: int) -> ConeSolution:

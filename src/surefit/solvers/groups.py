@@ -17,9 +17,10 @@ from surefit.rows import Array, Block, namespace
 from surefit.solvers.best_dual import BestDual
 from surefit.solvers.descend import Caution, descend
 from surefit.solvers.design import Curvature, Design
-from surefit.solvers.linear import conjugate_gradients, nonnegative_step
+from surefit.solvers.linear import nonnegative_step
 from surefit.solvers.monitor import Monitor
 from surefit.solvers.ridge import Factors, Ridge
+from surefit.solvers.ridge_step import Point, group_norms, ridge_step
 
 _FIRST_WORKING_SET = 256
 
@@ -31,20 +32,6 @@ class GroupSolution:
     weights: NDArray
     intercept: NDArray
     limit: Status | None
-
-
-@dataclass(frozen=True)
-class _Point:
-    """Weights with the value and minus the gradient of the loss, or of its model, there."""
-
-    W: NDArray
-    intercept: NDArray
-    loss: float
-    pull: NDArray
-    intercept_pull: NDArray
-
-    def objective(self, alpha: float) -> float:
-        return self.loss + alpha * float(_norms(self.W).sum())
 
 
 def solve_groups(
@@ -76,7 +63,7 @@ class _NormNewton:
         self._eta = self._first_eta()
         if start and start[0].any() and not monitor.closed(self.objective, self.dual.value):
             self._arrive(self._measure(*start))
-            self._eta = _norms(start[0])
+            self._eta = group_norms(start[0])
 
     def step(self) -> bool:
         """The design is at the current point before and after."""
@@ -103,38 +90,38 @@ class _NormNewton:
         return False
 
     def _first_eta(self) -> NDArray:
-        scores = _norms(self._point.pull)
+        scores = group_norms(self._point.pull)
         strongest = np.argsort(-scores, kind="stable")[:_FIRST_WORKING_SET]
         strongest = strongest[scores[strongest] > 0]
         eta = np.zeros(len(scores))
         eta[strongest] = self._eta_scale / max(len(strongest), 1)
         return eta
 
-    def _measure(self, W: NDArray, intercept: NDArray) -> _Point:
+    def _measure(self, W: NDArray, intercept: NDArray) -> Point:
         loss = self._design.move_to(W, intercept)
-        return _Point(W, intercept, loss, *self._design.correlate("residuals"))
+        return Point(W, intercept, loss, *self._design.correlate("residuals"))
 
-    def _arrive(self, point: _Point) -> None:
+    def _arrive(self, point: Point) -> None:
         self._point, problem = point, self._design.problem
         if point.objective(self._alpha) <= self.objective:
             self.best, self.objective = point, point.objective(self._alpha)
         propose_dual(problem)
         pull = self._design.correlate("dual")[0] if problem.fit_intercept else point.pull
-        self.dual.offer(float(_norms(pull).max(initial=0)))
+        self.dual.offer(float(group_norms(pull).max(initial=0)))
 
-    def _working_set(self, point: _Point) -> NDArray:
+    def _working_set(self, point: Point) -> NDArray:
         """The patterns in use, and the strongest of those that would lower the objective."""
-        used, scores = self._eta > 0, _norms(point.pull)
+        used, scores = self._eta > 0, group_norms(point.pull)
         wanted = np.flatnonzero(~used & (scores > self._alpha))
         strongest = np.argsort(-scores[wanted], kind="stable")[: max(64, used.sum())]
         return np.union1d(np.flatnonzero(used), wanted[strongest])
 
-    def _improve_eta(self, ridge: Ridge, model: _Point, accuracy: float) -> _Point:
+    def _improve_eta(self, ridge: Ridge, model: Point, accuracy: float) -> Point:
         assert self._factors is not None
         working, Q = self._working_set(model), model.pull / self._alpha
         if not len(working):
             return self._solve_ridge(model, self._eta, self._factors, accuracy)
-        hessian, s = self._factors.eta_hessian(working, Q), _norms(Q[working])
+        hessian, s = self._factors.eta_hessian(working, Q), group_norms(Q[working])
         # A pattern that a sample of rows missed has no curvature, and no damping would hold it.
         diagonal = np.einsum("ii->i", hessian)
         diagonal[:] = np.maximum(diagonal, 0.01 * s * s / max(self._eta.sum(), self._eta_scale))
@@ -149,7 +136,7 @@ class _NormNewton:
             trial = self._solve_ridge(model, eta, factors, accuracy)
             if self._bound_from_above(trial, eta) <= value + 1e-14 * abs(value):
                 dropped = (eta == 0) & (self._eta > 0)
-                self._wary |= _norms(trial.pull[dropped]).max(initial=0) > 10 * self._alpha
+                self._wary |= group_norms(trial.pull[dropped]).max(initial=0) > 10 * self._alpha
                 self._eta, self._factors = eta, factors
                 self._damping = max(self._damping / 10, 1e-10)
                 return trial
@@ -166,78 +153,28 @@ class _NormNewton:
         reach = self._eta * self._mean_square * ridge.curvature.totals.max() / self._alpha
         return np.where(self._wary & (reach > 30), 0.1 * self._eta, 0.0)
 
-    def _bound_from_above(self, point: _Point, eta: NDArray) -> float:
+    def _bound_from_above(self, point: Point, eta: NDArray) -> float:
         used = eta > 0
-        ridge_term = np.sum(_norms(point.W[used]) ** 2 / eta[used])
+        ridge_term = np.sum(group_norms(point.W[used]) ** 2 / eta[used])
         return point.loss + self._alpha / 2 * float(ridge_term + eta.sum())
 
-    def _solve_ridge(self, base: _Point, eta: NDArray, factors: Factors, accuracy: float) -> _Point:
-        """Minimise the quadratic model plus the ridge term, starting at `base`."""
+    def _solve_ridge(self, base: Point, eta: NDArray, factors: Factors, accuracy: float) -> Point:
         assert self._ridge is not None
-        curvature, shape, c = self._ridge.curvature, self._design.shape, self._design.shape[2]
-        problem, used = self._design.problem, (eta > 0)[:, None, None]
-        stiffness = self._alpha / np.where(used, eta[:, None, None], np.inf)
+        curvature, deadline = self._ridge.curvature, self._monitor.deadline
+        return ridge_step(curvature, factors, base, eta, accuracy, deadline)
 
-        def split(vector: NDArray) -> tuple[NDArray, NDArray]:
-            return vector[:-c].reshape(shape), vector[-c:]
-
-        def apply(vector: NDArray) -> NDArray:
-            W, intercept = split(vector)
-            bent, bent_intercept = curvature.product(W, intercept)
-            return np.append(bent + stiffness * W, bent_intercept)
-
-        def precondition(vector: NDArray) -> NDArray:
-            solution = np.append(*factors.solve(*split(vector))).reshape(-1, c)
-            if problem.loss.coupled:
-                # Softmax ignores a shift of all classes, so the optimum has none.
-                solution -= solution.mean(axis=1, keepdims=True)
-            return solution.ravel()
-
-        def error_of(left_over: NDArray) -> float:
-            W, intercept = split(left_over)
-            error = _norms(used * W).max(initial=0)
-            return float(error + problem.fit_intercept * np.abs(intercept).max())
-
-        # The step first clears the patterns that leave. Then the solve moves only those in use.
-        cleared = np.append(np.where(used, 0, -base.W), np.zeros(c))
-        right = np.append(base.pull - stiffness * base.W, base.intercept_pull)
-        if cleared.any():
-            right -= apply(cleared)
-        if problem.loss.coupled:
-            # The factors only precondition, so each further digit costs many products.
-            accuracy = max(accuracy, 0.02 * error_of(right))
-
-        def good_enough(left_over: NDArray) -> bool:
-            return error_of(left_over) <= accuracy or self._monitor.deadline.expired
-
-        step, left_over = conjugate_gradients(apply, precondition, right, good_enough, 200)
-        step, intercept_step = split(step + cleared)
-        W, (left_over, intercept_pull) = used * (base.W + step), split(left_over)
-        pull = left_over + stiffness * W
-        gain = (
-            np.vdot(base.pull + pull, step)
-            + (base.intercept_pull + intercept_pull) @ intercept_step
-        )
-        return _Point(
-            W, base.intercept + intercept_step, base.loss - gain / 2, pull, intercept_pull
-        )
-
-    def _search_line(self, point: _Point, model: _Point) -> _Point:
+    def _search_line(self, point: Point, model: Point) -> Point:
         def between(length: float) -> tuple[NDArray, NDArray]:
             W = (1 - length) * point.W + length * model.W
             return W, (1 - length) * point.intercept + length * model.intercept
 
         def objective_at(length: float) -> float:
             W, intercept = between(length)
-            return self._design.move_to(W, intercept) + self._alpha * _norms(W).sum()
+            return self._design.move_to(W, intercept) + self._alpha * group_norms(W).sum()
 
         before = point.objective(self._alpha)
         promised = before - model.objective(self._alpha)
         return self._measure(*between(self._caution.search_line(objective_at, before, promised)[0]))
-
-
-def _norms(W: NDArray) -> NDArray:
-    return np.sqrt(np.einsum("pkc,pkc->p", W, W))
 
 
 def _mean_square(block: Block) -> Array:
