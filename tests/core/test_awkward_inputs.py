@@ -55,7 +55,10 @@ def test_a_large_alpha_gives_a_constant_with_no_gap(solver, loss, count, tmp_pat
 
 
 @each_solver
-@pytest.mark.parametrize("columns", [lambda X: X * [1, 1e4, 1e9], lambda X: X + np.r_[0, 0, 1.7e9]])
+@pytest.mark.parametrize(
+    "columns",
+    [lambda X: X * [1, 1e4, 1e9], lambda X: X * [1e-8, 1, 1e12], lambda X: X + np.r_[0, 0, 1.7e9]],
+)
 def test_wild_columns_give_finite_weights_and_name_scaling(solver, columns):
     tame = make_case("squared_error", 1, n=40, features=3)
     case = replace(tame, X=columns(tame.X))
@@ -64,8 +67,8 @@ def test_wild_columns_give_finite_weights_and_name_scaling(solver, columns):
     assert np.isfinite(model.predict(case.X)).all()
     assert certificate.objective == pytest.approx(objective_of(case, model), rel=1e-5)
     assert certificate.status == "converged" or "scaling" in message
-    if solver != "cones":
-        assert certificate.objective < 0.8 * case.fit(solver, alpha=1e30).certificate_.objective
+    constant = case.fit(solver, alpha=1e30).certificate_.objective
+    assert certificate.objective <= (1 + 1e-9 if solver == "cones" else 0.8) * constant
 
 
 @each_solver

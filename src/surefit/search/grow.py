@@ -1,6 +1,7 @@
 """Column generation: price neurons, add those that pay, slide all weights, and tidy up."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,7 @@ _SLIDE_STEPS = 30
 _TWIN_COSINE = 0.9995
 _FIRST_ROWS = 24_000  # Longer tables start on this many rows, and add half as many each round.
 # Growing ends when this many rounds together gain less than this share, or than `tol`. Past a
-# usual width the share grows with it: each round then costs more, and gains only ever more neurons.
+# usual width the share rises steeply: rounds then cost more, and buy little but further neurons.
 _QUIET_ROUNDS = 4
 _LEAST_GAIN = 1e-4
 _USUAL_WIDTH = 50
@@ -42,13 +43,7 @@ def grow(
     problem: Problem, family: AtomFamily, start: Atoms, rng: np.random.Generator, monitor: Monitor
 ) -> Grown:
     """The result is no worse than `start`."""
-    exact_rows = problem.rows.leading(problem.rows.n_rows, block_rows=512)
-
-    def objective_of(atoms: Atoms) -> float:
-        weights = atoms.hidden, atoms.output, atoms.intercept
-        loss = exact_rows.sum(_exact_loss, family, problem.loss, *weights)
-        return float(loss + problem.alpha * atoms.strengths.sum())
-
+    objective_of = partial(exact_objective, problem, family)
     nothing = Atoms.none(start.hidden.shape[1], problem.best_constant)
     best = min(nothing, start, key=objective_of)
     objectives, work, settling = [objective_of(best)], 0, 0
@@ -81,6 +76,13 @@ def grow(
         if quiet or (settling > 0 and not len(atoms)):
             break
     return Grown(best, limit, work + rounded.activations_computed)
+
+
+def exact_objective(problem: Problem, family: AtomFamily, atoms: Atoms) -> float:
+    """In float64, with true kinks."""
+    rows = problem.rows.leading(problem.rows.n_rows, block_rows=512)
+    loss = rows.sum(_exact_loss, family, problem.loss, atoms.hidden, atoms.output, atoms.intercept)
+    return float(loss + problem.alpha * atoms.strengths.sum())
 
 
 def largest_price_found(problem: Problem, family: AtomFamily, rng: np.random.Generator) -> float:

@@ -11,7 +11,7 @@ from surefit.networks import ReLUNetwork
 from surefit.networks.atoms import Atoms, unit_rows
 from surefit.networks.relu_atoms import ReLUFamily
 from surefit.search.fit import Fit
-from surefit.search.grow import Grown, grow
+from surefit.search.grow import Grown, exact_objective, grow
 from surefit.solvers.cones import solve_cones
 from surefit.solvers.directed import Directed
 from surefit.solvers.groups import solve_groups
@@ -100,7 +100,15 @@ def _fit_cones(
     start: tuple[NDArray, NDArray] | None,
 ) -> Fit:
     solution = solve_cones(problem, family, anchors, directed, monitor, start)
-    return Fit(family.network(solution.atoms), Scope.PATTERNS, solution.limit, solution.proof)
+    # On wildly scaled columns, rounding can leave the real network far from its linear model.
+    fallback = Atoms.none(anchors.shape[1], problem.best_constant)
+    if start is not None:
+        fallback = Atoms(start[0], directed.directions, start[1]).balanced()
+    atoms = solution.atoms
+    reached, known = (exact_objective(problem, family, each) for each in (atoms, fallback))
+    if not reached <= known * (1 + 1e-12):
+        atoms = fallback
+    return Fit(family.network(atoms), Scope.PATTERNS, solution.limit, solution.proof)
 
 
 def _refit_outputs(problem: Problem, family: ReLUFamily, atoms: Atoms, monitor: Monitor) -> Fit:
