@@ -22,12 +22,10 @@ _STARTS = 96
 _MOVES = 12
 _SLIDE_STEPS = 30
 _TWIN_COSINE = 0.9995
+_MOST_ROUNDING_ERROR = 1.02
 _FIRST_ROWS = 24_000  # Longer tables start on this many rows, and add half as many each round.
-# Growing ends when this many rounds together gain less than this share, or than `tol`. Past a
-# usual width the share rises steeply: rounds then cost more, and buy little but further neurons.
+# Growing ends when this many rounds together gain less than `_least_gain`, or than `tol`.
 _QUIET_ROUNDS = 4
-_LEAST_GAIN = 1e-4
-_USUAL_WIDTH = 50
 
 
 @dataclass(frozen=True)
@@ -68,10 +66,17 @@ def grow(
 
         if (objective := objective_of(weighing.atoms)) < objectives[-1]:
             best = weighing.atoms
+        # A close fit can lean on the rounding itself, and then the true network is far worse.
+        if (
+            settling > 0
+            and objective > _MOST_ROUNDING_ERROR * weighing.objective
+            and rounded.sharpen()
+        ):
+            weighing, settling = Reweighing(rounded, curvature, weighing.atoms), 0
         objectives.append(min(objectives[-1], objective))
         monitor.record(objectives[-1], note=f", {len(best)} neurons")
         gain = objectives[-min(_QUIET_ROUNDS + 1, len(objectives))] - objectives[-1]
-        least_gain = max(monitor.tol, _LEAST_GAIN * max(1, len(best) / _USUAL_WIDTH) ** 1.5)
+        least_gain = max(monitor.tol, _least_gain(len(best), len(objectives) - 1))
         quiet = settling >= _QUIET_ROUNDS and gain <= least_gain * objectives[-1]
         if quiet or (settling > 0 and not len(atoms)):
             break
@@ -91,6 +96,11 @@ def largest_price_found(problem: Problem, family: AtomFamily, rng: np.random.Gen
     nothing = Atoms.none(family.slots * problem.rows.n_columns, problem.best_constant)
     rounded.loss_and_pull(nothing)
     return float(best_neurons(rounded, nothing, rng, starts=_STARTS, moves=3 * _MOVES)[1].max())
+
+
+def _least_gain(width: int, n_rounds: int) -> float:
+    """A wide network's rounds cost more, and a long search's last ones buy little but neurons."""
+    return 1e-4 * max(1, width / 50) ** 1.5 * max(1, n_rounds / 20) ** 3
 
 
 def _violators(

@@ -12,6 +12,7 @@ from surefit.search.standard_columns import StandardColumns
 # On true kinks, L-BFGS stalls as rows cross them. This is the width of the parabola that replaces
 # a kink, for standardised columns and weights of length 1.
 _WIDTH = 0.04
+_LEAST_WIDTH = 1e-5
 _BLOCK_ROWS = 8 * 528
 
 
@@ -25,7 +26,13 @@ class RoundedProblem:
         # Centring keeps a large mean from using up float32's digits.
         self._shift = problem.best_constant * problem.loss.shift_invariant
         self.rows.each(_prepare, family, {}, self.columns.means, self.columns.spread, self._shift)
-        self.activations_computed = 0
+        self.activations_computed, self._width = 0, _WIDTH
+
+    def sharpen(self) -> bool:
+        """Round the kinks less, if float32 still can."""
+        if sharper := self._width > _LEAST_WIDTH:
+            self._width /= 3
+        return sharper
 
     def loss_and_pull(self, atoms: Atoms) -> tuple[float, Atoms]:
         """The loss and minus its gradient. The residuals stay in the blocks."""
@@ -34,7 +41,7 @@ class RoundedProblem:
         loss, hidden, output, intercept = self.rows.sum(_descend, self.problem.loss, *arguments)
         # Each width follows its atom's length, which keeps the activations homogeneous.
         through_width = np.vecdot(output, atoms.output) - np.vecdot(hidden, standard)
-        hidden += (through_width * (_WIDTH / arguments[-1]) ** 2)[:, None] * standard
+        hidden += (through_width * (self._width / arguments[-1]) ** 2)[:, None] * standard
         return float(loss), Atoms(self.columns.gradient_outward(hidden), output, intercept)
 
     def correlate(self, standard: NDArray, output: NDArray) -> tuple[NDArray, NDArray]:
@@ -43,7 +50,7 @@ class RoundedProblem:
 
     def _widths(self, standard: NDArray) -> NDArray:
         self.activations_computed += len(standard) * self.rows.n_rows
-        return _WIDTH * np.sqrt(np.vecdot(standard, standard)) + 1e-30
+        return self._width * np.sqrt(np.vecdot(standard, standard)) + 1e-30
 
 
 def _prepare(

@@ -59,7 +59,7 @@ class Reweighing:
 
     def step(self, new: Atoms | None = None, prices: NDArray | None = None) -> None:
         """Reweigh the atoms, with some new unit ones if given."""
-        problem, before, objective = self._rounded.problem, self.atoms, self._objective
+        problem, before, objective = self._rounded.problem, self.atoms, self.objective
         unit = Atoms(unit_rows(before.hidden), unit_rows(before.output), before.intercept)
         strengths, pull = before.strengths, self._pull.intercept
         gradient = problem.alpha - np.vecdot(self._pull.output, before.output) / strengths
@@ -82,14 +82,14 @@ class Reweighing:
                 continue
             intercept = before.intercept + free * (pull - (target - strengths) @ cross)
             self._measure(Atoms(unit.hidden, unit.output, intercept).with_strengths(target))
-            if self._objective <= objective * (1 + 1e-4):
+            if self.objective <= objective * (1 + 1e-4):
                 return
         self._measure(before)
 
     def _measure(self, atoms: Atoms) -> None:
         self.atoms = atoms
         loss, self._pull = self._rounded.loss_and_pull(atoms)
-        self._objective = loss + self._rounded.problem.alpha * atoms.strengths.sum()
+        self.objective = loss + self._rounded.problem.alpha * atoms.strengths.sum()
 
 
 def _pack(atoms: Atoms) -> NDArray:
