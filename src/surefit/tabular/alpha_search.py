@@ -16,7 +16,7 @@ from surefit.tabular.member_fits import carry_on
 from surefit.tabular.metrics import Scores
 from surefit.tabular.targets import Member, Target
 
-ALPHAS = tuple(0.1 / 2.5**step for step in range(11))
+ALPHAS = tuple(float(f"{0.1 / 2.5**step:.2g}") for step in range(11))
 
 _ALPHA_WITHOUT_EVIDENCE = 0.01
 _PATIENCE = 2
