@@ -13,7 +13,7 @@ run() {
 }
 
 python "$examples/write_tumours.py"
-run surefit fit tumours.csv --target diagnosis --drop id --max-time 30 -o tumours.surefit
+run surefit fit tumours.csv --target diagnosis --drop id -o tumours.surefit
 run surefit verify tumours.surefit tumours.csv
 run surefit score tumours.surefit new_tumours.csv
 run surefit predict tumours.surefit new_tumours.csv --keep id --proba -o predictions.csv

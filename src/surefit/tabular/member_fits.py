@@ -26,6 +26,7 @@ def carry_on(
 
 def warn_if_unfinished(certificate: Certificate, *, cut_short: bool, interrupted: bool) -> None:
     """`cut_short` is whether the held-out fits ran out of time."""
+    what = "The choice of alpha" if certificate.status == Status.CONVERGED else "The fit"
     if cut_short or certificate.status == Status.TIME_LIMIT:
         cause = "was interrupted" if interrupted else "reached max_time"
         remedy = "Give it more time to go further."
@@ -35,7 +36,7 @@ def warn_if_unfinished(certificate: Certificate, *, cut_short: bool, interrupted
     else:
         return
     warnings.warn(
-        f"The fit {cause}, and kept the best model so far. Its certificate is valid, with a gap "
+        f"{what} {cause}, and kept the best model so far. The certificate is valid, with a gap "
         f"of {certificate.gap:.2g}. {remedy}",
         ConvergenceWarning,
         stacklevel=4,
