@@ -208,6 +208,11 @@ class Softmax(Loss):
         return _close_rows((1 - share) * R - mixed_in, Y)
 
 
+def hessian_diagonal(diagonal: Array, coupling: Array | None) -> Array:
+    """The diagonal of the row Hessians that `Loss.curvature` describes."""
+    return diagonal if coupling is None else diagonal - coupling * coupling
+
+
 def _close_rows(R: Array, Y: Array) -> Array:
     """Softmax residuals whose true class is rebuilt from the rest, where 1 - p loses its digits."""
     others = R * (1 - Y)

@@ -22,7 +22,7 @@ def run(
     result = verify(model, examples.X, examples.y, sample_weight=examples.weight, max_time=max_time)
     show(
         {"ok": result.ok, "verdict": result.verdict, "reason": result.reason},
-        [f"{result.verdict.capitalize()}: {result.reason}"],
+        [str(result)],
         as_json=as_json,
     )
     return result.ok

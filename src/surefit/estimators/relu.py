@@ -10,7 +10,7 @@ from surefit.certificates.problem import Problem
 from surefit.estimators.base import ConvexEstimator
 from surefit.estimators.gated import gate_matrix
 from surefit.estimators.tasks import ConvexClassifier, ConvexRegressor
-from surefit.estimators.validation import check_choice
+from surefit.estimators.validation import CERTIFY_CHOICES, check_choice
 from surefit.networks import ReLUNetwork
 from surefit.networks.relu_atoms import ReLUFamily
 from surefit.search.fit import Fit
@@ -26,7 +26,7 @@ class _ReLUEstimator(ConvexEstimator):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_choice("certify", self.certify, ("auto", "neurons", "patterns"))
+        check_choice("certify", self.certify, CERTIFY_CHOICES)
         if isinstance(self.patterns, str):
             check_choice("patterns", self.patterns, ("grow",))
 

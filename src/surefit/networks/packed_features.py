@@ -29,16 +29,17 @@ class PackedFeatures:
 
     def outputs(self, W: NDArray) -> NDArray:
         padded = np.zeros((8 * self._codes.shape[1], W.shape[1]))
-        outputs = np.zeros((W.shape[2], len(self.X)))
+        outputs, tables = np.zeros((W.shape[2], len(self.X))), _tables()
         for output, column in enumerate(outputs):
             padded[: self.n_masks] = W[:, :, output]
-            _add_outputs(self._codes, self._X, _in_lanes(padded), _tables(), column)
+            _add_outputs(self._codes, self._X, _in_lanes(padded), tables, column)
         return outputs.T
 
     def correlations(self, Z: NDArray) -> NDArray:
         sums = np.empty((Z.shape[1], len(self._X), 8 * self._codes.shape[1], _LANES))
+        tables = _tables()
         for output, column in enumerate(np.array(Z.T, order="C")):
-            _correlate(self._codes, self._X, column, _tables(), sums[output])
+            _correlate(self._codes, self._X, column, tables, sums[output])
         by_mask = sums[:, :, : self.n_masks].transpose(2, 1, 3, 0)
         return by_mask.reshape(self.n_masks, len(self._X) * _LANES, -1)[:, : self.X.shape[1]]
 

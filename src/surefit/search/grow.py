@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,8 +44,10 @@ def grow(
     """The result is no worse than `start`."""
     objective_of = partial(exact_objective, problem, family)
     nothing = Atoms.none(start.hidden.shape[1], problem.best_constant)
-    best = min(nothing, start, key=objective_of)
-    objectives, work, settling = [objective_of(best)], 0, 0
+    objective, best = min(
+        ((objective_of(each), each) for each in (nothing, start)), key=itemgetter(0)
+    )
+    objectives, work, settling = [objective], 0, 0
     curvature = SampledCurvature(problem, family)
     rounded = RoundedProblem(problem, family, problem.rows.n_rows if len(best) else _FIRST_ROWS)
     weighing = Reweighing(rounded, curvature, best)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.linalg import eigh
 
 from surefit.certificates.problem import Problem
+from surefit.losses import hessian_diagonal
 from surefit.networks.atoms import AtomFamily, Atoms, unit_rows
 
 _SAMPLE_ROWS = 2048
@@ -83,8 +84,7 @@ class SampledCurvature:
         outputs = activations @ (strengths[:, None] * atoms.output) + atoms.intercept
         loss = self._problem.loss
         diagonal, coupling = loss.curvature(outputs, self._Y, 0.1 if loss.kinked else 1e-3)
-        separable = diagonal if coupling is None else diagonal - coupling**2
-        return activations, self._weight * separable
+        return activations, self._weight * hessian_diagonal(diagonal, coupling)
 
 
 def _bend_along(bend: NDArray, directions: NDArray) -> NDArray:

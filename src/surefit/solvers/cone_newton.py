@@ -9,7 +9,7 @@ from surefit.runtime.memory import require_memory
 from surefit.solvers.constraints import FEWER_PATTERNS
 from surefit.solvers.design import Curvature
 from surefit.solvers.directed import Directed, DirectedGrams
-from surefit.solvers.linear import Cholesky, conjugate_gradients
+from surefit.solvers.linear import Cholesky, conjugate_gradients, times
 
 # Up to this many unknowns, one output's system is factorised whole. Beyond it, groups of atoms are
 # factorised apart and precondition conjugate gradients.
@@ -27,8 +27,9 @@ class ConeNewton:
         self._curvature, self._paired = curvature, atoms.paired
         self._atoms = atoms.positive_half if atoms.paired else atoms
         size = curvature.design.shape[1]
-        n_groups = 1 if atoms.n_patterns * size <= MAX_DIRECT else None
-        n_groups = n_groups or min(-(-atoms.n_patterns * size // _GROUP_UNKNOWNS), atoms.n_patterns)
+        unknowns, n_groups = atoms.n_patterns * size, 1
+        if unknowns > MAX_DIRECT:
+            n_groups = min(-(-unknowns // _GROUP_UNKNOWNS), atoms.n_patterns)
         rounds = np.arange(len(self._atoms)).reshape(-1, atoms.n_patterns)
         self._groups = [row for part in np.array_split(rounds, n_groups, axis=1) for row in part]
         require_memory(
@@ -103,11 +104,6 @@ class ConeNewton:
             return split(conjugate_gradients(apply, precondition, whole, done, 500)[0])
 
         return solve
-
-
-def times(blocks: NDArray, vectors: NDArray) -> NDArray:
-    """Each atom's matrix times its vector."""
-    return (blocks @ vectors[:, :, None])[:, :, 0]
 
 
 def _with_blocks(hessian: NDArray, blocks: NDArray) -> NDArray:

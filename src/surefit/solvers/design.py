@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from scipy.linalg.blas import dger
 
 from surefit.certificates.problem import Problem, score_outputs
-from surefit.losses import Loss
+from surefit.losses import Loss, hessian_diagonal
 from surefit.networks.features import Features
 from surefit.rows import Array, Block, namespace
+from surefit.solvers.linear import spans
 
 
 class Design:
@@ -44,7 +45,7 @@ class Design:
         return W.reshape(len(W) * self.slots, self.shape[1] // self.slots, W.shape[2])
 
     def mask_indices(self, patterns: NDArray) -> NDArray:
-        return (self.slots * patterns[:, None] + np.arange(self.slots)).ravel()
+        return spans(patterns, self.slots)
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,6 @@ class Curvature:
         rows, loss = design.problem.rows, design.problem.loss
         # One entry if all outputs share their curvature, else one for each.
         self.totals = rows.sum(_store_curvature, loss, caution)
-        self.exact = not loss.coupled
 
     def product(self, W: NDArray, intercept: NDArray) -> tuple[NDArray, NDArray]:
         design = self.design
@@ -81,7 +81,9 @@ class Curvature:
     def gram(self, patterns: NDArray, output: int) -> Gram:
         design, total = self.design, float(self.totals[output])
         # A preconditioner needs only a few rows for each of its columns.
-        budget = np.inf if self.exact else 500 + 4 * len(patterns) * design.shape[1]
+        budget = (
+            500 + 4 * len(patterns) * design.shape[1] if design.problem.loss.coupled else np.inf
+        )
         masks = design.mask_indices(patterns)
         matrix, cross, total = design.problem.rows.sum(_gram, masks, output, budget / total)
         if not design.problem.fit_intercept:
@@ -115,7 +117,7 @@ def _pull_back(block: Block, Z: Array) -> tuple[Array, Array]:
 
 def _store_curvature(block: Block, loss: Loss, caution: float) -> Array:
     diagonal, coupling = loss.curvature(block.state["outputs"], block.Y, caution)
-    separable = block.weight * (diagonal if coupling is None else diagonal - coupling * coupling)
+    separable = block.weight * hessian_diagonal(diagonal, coupling)
     block.state.update(diagonal=diagonal, coupling=coupling, separable=separable)
     return namespace(separable).sum(separable, axis=0)
 

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from surefit.rows import Array, Block, namespace
 from surefit.solvers.design import Curvature
 from surefit.solvers.directed import Directed
+from surefit.solvers.linear import spans
 
 _MOST_STORED_COLUMNS = 1500
 _ROWS_AT_ONCE = 1024
@@ -70,7 +71,7 @@ class _StoredHessian(AtomHessian):
 
     def _along(self, patterns: NDArray, vectors: NDArray, directions: NDArray) -> NDArray:
         gram, (count, size) = self._gram, vectors.shape
-        columns = (size * patterns[:, None] + np.arange(size)).ravel()
+        columns = spans(patterns, size)
         shape = count, len(gram.matrix)
         changes = csr_array((vectors.ravel(), columns, size * np.arange(count + 1)), shape)
         means = changes @ gram.cross

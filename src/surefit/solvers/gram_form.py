@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.solvers.design import Curvature, Gram
-from surefit.solvers.linear import Cholesky
+from surefit.solvers.linear import Cholesky, spans
 
 
 class Grams:
@@ -39,7 +39,7 @@ class GramFactor:
         self._used = np.flatnonzero(eta)
         self._root = np.repeat(np.sqrt(eta[self._used]), self._size)[:, None]
         gram, places = grams.covering(working, output)
-        columns = self._columns(places[np.searchsorted(working, self._used)])
+        columns = spans(places[np.searchsorted(working, self._used)], self._size)
         self._cross, self._total = gram.cross[columns, None], gram.total
 
         def scaled() -> NDArray:
@@ -64,7 +64,7 @@ class GramFactor:
 
     def eta_hessian(self, patterns: NDArray, Q: NDArray) -> NDArray:
         gram, places = self._grams.covering(patterns, self._output)
-        used = self._columns(places[np.searchsorted(patterns, self._used)])
+        used = spans(places[np.searchsorted(patterns, self._used)], self._size)
         block_rows = gram.matrix.reshape(-1, self._size, len(gram.matrix))
         hessian = np.zeros((len(patterns), len(patterns)))
         for q in np.moveaxis(Q[patterns], 2, 0):
@@ -75,6 +75,3 @@ class GramFactor:
             absorbed = self._factor.half_solve(self._root * images[:, used].T)
             hessian -= absorbed.T @ absorbed
         return hessian / self._alpha
-
-    def _columns(self, places: NDArray) -> NDArray:
-        return (self._size * places[:, None] + np.arange(self._size)).ravel()

@@ -68,8 +68,7 @@ class _NormNewton:
     def step(self) -> bool:
         """The design is at the current point before and after."""
         loss, point = self._design.problem.loss, self._point
-        gap = 1 - self.dual.value / self.objective
-        accuracy = self._alpha * 0.03 * max(min(gap, 0.1), self._monitor.tol)
+        accuracy = self._monitor.accuracy(self._alpha, 1 - self.dual.value / self.objective)
         if self._ridge is None or not loss.quadratic:
             self._ridge = Ridge(Curvature(self._design, self._caution.value), self._mean_square)
             self._factors = None

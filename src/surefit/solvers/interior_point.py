@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.solvers import norm_cone
-from surefit.solvers.cone_newton import ConeNewton, times
+from surefit.solvers.cone_newton import ConeNewton
 from surefit.solvers.cone_program import ConeProgram
 from surefit.solvers.descend import Caution
 from surefit.solvers.design import Curvature
+from surefit.solvers.linear import times
 from surefit.solvers.monitor import Monitor
 from surefit.solvers.working_rows import WorkingRows
 
@@ -133,7 +134,7 @@ class InteriorPoint:
         infeasibility = working.products(state.x[:, 1:]) - state.slack
         imbalance = pull + working.pull_back(state.multipliers) + state.w[:, 1:]
         now = state.complementarity()
-        accuracy = 0.03 * alpha * max(min(now / self._program.objective, 0.1), self._monitor.tol)
+        accuracy = self._monitor.accuracy(alpha, now / self._program.objective)
 
         def good_enough(error: float) -> bool:
             return error <= accuracy or self._monitor.deadline.expired

@@ -58,6 +58,16 @@ class Cholesky:
         return np.triu(self._upper)
 
 
+def times(matrices: NDArray, vectors: NDArray) -> NDArray:
+    """Each atom's matrix times its vector."""
+    return (matrices @ vectors[:, :, None])[:, :, 0]
+
+
+def spans(places: NDArray, size: int) -> NDArray:
+    """The indices within the runs of `size` entries that stand at these places."""
+    return (size * places[:, None] + np.arange(size)).ravel()
+
+
 def conjugate_gradients(
     apply: Callable[[NDArray], NDArray],
     precondition: Callable[[NDArray], NDArray],

@@ -31,6 +31,10 @@ class Monitor:
         # The margin covers the certificate's allowance for rounding.
         return objective - max(lower_bound, 0.0) <= 0.95 * self.tol * objective
 
+    def accuracy(self, alpha: float, gap: float) -> float:
+        """The error in a price that a step's linear solve may leave, at this gap."""
+        return 0.03 * alpha * max(min(gap, 0.1), self.tol)
+
     def limit(self, n_steps: int) -> Status | None:
         """The limit that has been reached after this many steps, if any."""
         if self.deadline.expired:

@@ -13,6 +13,7 @@ from surefit.solvers.constraints import (
     slacks_in_turn,
     unit_normals,
 )
+from surefit.solvers.linear import times
 
 _ROWS_PER_UNKNOWN = 30
 _NUMBERS_TO_SPARE = 10**6  # Small problems carry every constraint.
@@ -44,7 +45,7 @@ class WorkingRows:
         self._normals = unit_normals(cones, patterns[:, None], self._rows)
 
     def products(self, hidden: NDArray) -> NDArray:
-        return (self._normals @ hidden[:, :, None])[:, :, 0]
+        return times(self._normals, hidden)
 
     def pull_back(self, multipliers: NDArray) -> NDArray:
         return (multipliers[:, None, :] @ self._normals)[:, 0, :]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from surefit.estimators.validation import check_choice, check_positive, is_count
+from surefit.estimators.validation import CERTIFY_CHOICES, check_choice, check_positive, is_count
 from surefit.runtime.errors import InputError
 
 _SEEDS = 2**31 - 1
@@ -16,7 +16,7 @@ _SEEDS = 2**31 - 1
 
 def check_settings(settings: Mapping[str, Any]) -> None:
     alpha, cv, max_time, n_jobs = (settings[name] for name in ("alpha", "cv", "max_time", "n_jobs"))
-    check_choice("certify", settings["certify"], ("auto", "neurons", "patterns"))
+    check_choice("certify", settings["certify"], CERTIFY_CHOICES)
     if alpha is not None:
         check_positive("alpha", alpha, ", but a certificate needs a penalty")
     if max_time is not None:
