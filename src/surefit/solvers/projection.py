@@ -47,7 +47,7 @@ class Projector:
 
     def project(self, points: NDArray, least_length: float) -> NDArray:
         """Each point's projection. One no longer than `least_length` may be left unfinished."""
-        from surefit.solvers import active_set
+        from surefit.arrangements import active_set
 
         state = self._n_active, self._active, self._mu, self._basis, self._triangle
         points, pending = np.ascontiguousarray(points), np.arange(len(points))
@@ -86,7 +86,7 @@ class Projector:
 
     def _admit(self, atoms: NDArray, units: NDArray) -> NDArray:
         """Make violated constraints candidates. Returns the atoms that had any."""
-        from surefit.solvers import active_set
+        from surefit.arrangements import active_set
 
         if not len(atoms):
             return atoms

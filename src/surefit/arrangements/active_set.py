@@ -6,6 +6,9 @@ Hanson's active-set method finds. For each cone, with `a` active constraints:
 - `active[:a]` are their places among the cone's candidate normals, and `mu[:a]` their multipliers;
 - `basis` is orthogonal, its first a rows span their normals, and the rest span the current face;
 - `triangle[i]` holds the coordinates of the i-th active normal in that basis.
+
+With normals `(x_i, 1)` and `v = (0, -1)` this is Wolfe's method: `mu` weighs the point of the x_i's
+convex hull that is nearest to zero, and the projection, less its last entry, points towards it.
 """
 
 import numpy as np
@@ -37,40 +40,98 @@ def project(
     size, n_candidates = normals.shape[1:]
     slacks, work = np.empty(n_candidates), np.empty((2, size))
     for j in cones:
-        a, p = n_active[j], out[j]
-        for _ in range(20 * size + 20):
-            a = _settle(points[j], a, active[j], mu[j], basis[j], triangle[j], work)
-            length = 0.0
+        n_active[j] = project_one(
+            points[j],
+            least_length,
+            VIOLATION,
+            normals[j],
+            n_candidates,
+            n_active[j],
+            active[j],
+            mu[j],
+            basis[j],
+            triangle[j],
+            slacks,
+            work,
+            out[j],
+        )
+
+
+@kernel
+def project_one(
+    v: NDArray,
+    least_length: float,
+    violation: float,
+    normals: NDArray,
+    n_candidates: int,
+    a: int,
+    active: NDArray,
+    mu: NDArray,
+    basis: NDArray,
+    triangle: NDArray,
+    slacks: NDArray,
+    work: NDArray,
+    p: NDArray,
+) -> int:
+    """Project v into p, under the first `n_candidates` columns of `normals`. Returns the new `a`.
+
+    `slacks` (candidates,) and `work` (2, size) are scratch space.
+    """
+    size = len(v)
+    for _ in range(20 * size + 20):
+        a = _settle(v, a, active, mu, basis, triangle, work)
+        length = 0.0
+        for k in range(size):
+            p[k] = 0.0
+        for i in range(a, size):
+            length += work[0, i] ** 2
             for k in range(size):
-                p[k] = 0.0
-            for i in range(a, size):
-                length += work[0, i] ** 2
-                for k in range(size):
-                    p[k] += work[0, i] * basis[j, i, k]
-            length = np.sqrt(length)
-            if not length > least_length:
-                break
+                p[k] += work[0, i] * basis[i, k]
+        length = np.sqrt(length)
+        if not length > least_length:
+            return a
+        for row in range(n_candidates):
+            slacks[row] = 0.0
+        for k in range(size):
             for row in range(n_candidates):
-                slacks[row] = 0.0
-            for k in range(size):
-                for row in range(n_candidates):
-                    slacks[row] += p[k] * normals[j, k, row]
-            worst, depth = -1, -VIOLATION * length
-            for row in range(n_candidates):
-                if slacks[row] < depth:
-                    worst, depth = row, slacks[row]
-            if worst < 0:
-                break
-            for k in range(size):
-                work[1, k] = normals[j, k, worst]
-            _add(work[1], a, basis[j], triangle[j])
-            active[j, a], mu[j, a] = worst, 0.0
-            a += 1
-        else:
-            # Rounding made the method cycle. Zero is in every cone.
-            for k in range(size):
-                p[k] = 0.0
-        n_active[j] = a
+                slacks[row] += p[k] * normals[k, row]
+        worst, depth = -1, -violation * length
+        for row in range(n_candidates):
+            if slacks[row] < depth:
+                worst, depth = row, slacks[row]
+        if worst < 0:
+            return a
+        for k in range(size):
+            work[1, k] = normals[k, worst]
+        _add(work[1], a, basis, triangle)
+        active[a], mu[a] = worst, 0.0
+        a += 1
+    # Rounding made the method cycle. Zero is in every cone.
+    for k in range(size):
+        p[k] = 0.0
+    return a
+
+
+@kernel
+def hull_point_length(normals: NDArray, a: int, active: NDArray, mu: NDArray) -> float:
+    """The length of the mean of the active x_i, weighted by `mu`, for normals `(x_i, 1)`.
+
+    It bounds the distance from zero to their convex hull, however `mu` was found.
+    """
+    weight, squared = 0.0, 0.0
+    for i in range(a):
+        if not mu[i] >= 0:
+            return np.inf
+        weight += mu[i]
+    # For x_i of length near 1 so is the weight, and then nothing below can overflow or vanish.
+    if not 0.1 < weight < 10:
+        return np.inf
+    for k in range(len(normals) - 1):
+        total = 0.0
+        for i in range(a):
+            total += mu[i] * normals[k, active[i]]
+        squared += total**2
+    return np.sqrt(squared) / weight
 
 
 @kernel
