@@ -1,0 +1,61 @@
+"""The objective and its lower bound, closing over time."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.plot.canvas import BLUE, GREY, INK, VERMILLION, given_or_new, split_off_lower_panel
+from surefit.plot.models import BOUND_NAMES, certified_estimator
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LEAST_GAP = 1e-12  # A certificate reports anything less as 0, which a log scale cannot show.
+_STEPS: dict[str, Any] = {"drawstyle": "steps-post", "marker": "o", "markersize": 3}
+# Hollow, so that the objective stays visible where the bound meets it.
+_RINGS: dict[str, Any] = _STEPS | {"markersize": 7, "fillstyle": "none", "linestyle": "dashed"}
+
+
+def bounds(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw a fit's objective and lower bound against time, with their gap on a log scale below.
+
+    Parameters
+    ----------
+    model : fitted surefit estimator
+        For a tabular model, the picture is of its final fit, on the encoded rows.
+    ax : matplotlib Axes, optional
+        Its lower part is split off for the gap. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib Axes
+        The upper panel.
+    """
+    estimator = certified_estimator(model)
+    certificate = estimator.certificate_
+    seconds, objective, bound = np.array(estimator.history_, dtype=float).T
+    bound = np.where(bound > 0, bound, np.nan)
+    gap = 1 - bound / objective
+    gap[-1] = certificate.gap
+
+    ax = given_or_new(ax)
+    ax.plot(seconds, objective, color=BLUE, label="objective", **_STEPS)
+    ax.plot(seconds, bound, color=VERMILLION, label=BOUND_NAMES[certificate.scope], **_RINGS)
+    ax.fill_between(seconds, bound, objective, step="post", color=GREY, alpha=0.15, linewidth=0)
+    ax.set_ylabel("training objective")
+    status = certificate.status.replace("_", " ")
+    ax.set_title(f"Scope {certificate.scope}: gap {certificate.gap:.2g}, {status}")
+    ax.legend(loc="best", fontsize="small")
+    _draw_gap(split_off_lower_panel(ax), seconds, np.maximum(gap, _LEAST_GAP), estimator.tol)
+    return ax
+
+
+def _draw_gap(ax: Axes, seconds: NDArray, gap: NDArray, tol: float) -> None:
+    ax.plot(seconds, gap, color=INK, label="gap", **_STEPS)
+    line = ax.axhline(tol, color=GREY, linestyle=":", label=f"tol = {tol:g}")
+    ax.set(yscale="log", xlabel="seconds", ylabel="relative gap")
+    ax.set_ylim(min(np.nanmin(gap), tol) / 5, max(np.nanmax(gap), 10 * tol) * 5)
+    ax.legend(handles=[line], loc="best", fontsize="small")

@@ -1,0 +1,45 @@
+"""Which models can be drawn, and what their bounds are called."""
+
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from surefit.certificates import Scope
+from surefit.estimators.base import ConvexEstimator
+from surefit.runtime.errors import InputError
+from surefit.tabular.base import TabularEstimator
+
+BOUND_NAMES = {
+    Scope.GLOBAL: "global bound: any two-layer ReLU network",
+    Scope.GATES: "bound for these gates only",
+    Scope.PATTERNS: "local bound: these patterns only",
+    Scope.NEURONS: "weak bound: these neurons only",
+}
+
+
+def fitted_estimator(model: Any) -> ConvexEstimator:
+    if isinstance(model, Pipeline):
+        raise InputError(
+            "A pipeline cannot be drawn whole. Pass its last step, pipeline[-1], and for rows "
+            "pipeline[:-1].transform(X)."
+        )
+    if not isinstance(model, ConvexEstimator):
+        raise InputError(
+            f"{type(model).__name__} cannot be drawn. Pass a fitted ReLU or gated ReLU regressor "
+            "or classifier."
+        )
+    _require_fitted(model, "certificate_")
+    return model
+
+
+def certified_estimator(model: Any) -> ConvexEstimator:
+    """The model itself, or the network inside a tabular one."""
+    if isinstance(model, TabularEstimator):
+        _require_fitted(model, "estimators_")
+        return model.estimators_[0]
+    return fitted_estimator(model)
+
+
+def _require_fitted(model: Any, attribute: str) -> None:
+    if not hasattr(model, attribute):
+        raise InputError(f"This {type(model).__name__} is not fitted. Call its fit method first.")
