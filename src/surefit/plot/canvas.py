@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, VERMILLION = "#0072B2", "#D55E00"
-_SERIES_COLOURS = ("#E69F00", "#56B4E9", "#009E73", "#CC79A7", BLUE, VERMILLION, "#000000")
+# The first two echo the hinges: one that bends up favours the second class.
+_SERIES_COLOURS = ("#56B4E9", "#E69F00", "#009E73", "#CC79A7", BLUE, VERMILLION, "#000000")
 _SERIES_MARKERS = "os^DvPX<>*"
 INK, GREY, PLUM = "#222222", "#888888", "#5E2A7E"
 
