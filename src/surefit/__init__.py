@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from surefit.checking import verify
+    from surefit.checking import audit, verify
     from surefit.estimators import (
         GatedReLUClassifier,
         GatedReLURegressor,
@@ -25,6 +25,7 @@ __all__ = [
     "ReLURegressor",
     "TabularClassifier",
     "TabularRegressor",
+    "audit",
     "load",
     "read_table",
     "regularization_path",
@@ -40,6 +41,7 @@ _HOMES = {
     "ReLURegressor": "estimators",
     "TabularClassifier": "tabular",
     "TabularRegressor": "tabular",
+    "audit": "checking",
     "load": "io",
     "read_table": "tables",
     "regularization_path": "estimators",

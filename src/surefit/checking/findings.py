@@ -1,0 +1,87 @@
+"""What an audit found, in figures and in words."""
+
+from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from typing import NamedTuple
+
+from surefit.certificates import Status
+from surefit.estimators import ReLUClassifier, ReLURegressor
+
+# By whether the network has hidden biases, and an output bias.
+_FAMILIES = {
+    (True, True): "with the hidden biases penalised like the weights and the output bias free",
+    (True, False): "with the hidden biases penalised like the weights and, like this one, with no "
+    "output bias",
+    (False, True): "with a free output bias and, like this one, with no hidden biases",
+    (False, False): "which like this one have no biases at all",
+}
+
+
+class Suboptimality(NamedTuple):
+    """Bounds on `(objective - global optimum) / objective`."""
+
+    at_least: float
+    at_most: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """`objective` and `n_neurons` are the audited network's. `notes` say what was assumed."""
+
+    objective: float
+    model: ReLURegressor | ReLUClassifier
+    suboptimality: Suboptimality
+    n_neurons: int
+    alpha: float
+    notes: tuple[str, ...] = field(repr=False)
+
+    def __str__(self) -> str:
+        family = _FAMILIES[bool(self.model.bias), bool(self.model.fit_intercept)]
+        sentences = [
+            f"This network of {_neurons(self.n_neurons)} has a training objective of "
+            f"{self.objective:.6g}, for the loss {self.model.loss} at alpha {self.alpha:.6g}.",
+            self._from_below(),
+            self._from_above(),
+            f"The comparison is with two-layer ReLU networks of any width, {family}. Training "
+            "that penalised biases otherwise had another objective. Test error is not covered.",
+            *self.notes,
+        ]
+        return "\n".join(sentences)
+
+    def _from_below(self) -> str:
+        other = f"network of {_neurons(self.model.network_.n_neurons)}"
+        if not self.suboptimality.at_least:
+            return f"Nothing better was found: the search from it ended at an equal {other}."
+        return (
+            f"A {other} reaches {self.model.certificate_.objective:.6g}, so the optimum is at "
+            f"least {_percent(self.suboptimality.at_least, ROUND_FLOOR)} lower."
+        )
+
+    def _from_above(self) -> str:
+        certificate, at_most = self.model.certificate_, self.suboptimality.at_most
+        cut_short = certificate.status in (Status.TIME_LIMIT, Status.ITERATION_LIMIT)
+        ending = " The search was cut short, and a longer one may prove more." if cut_short else ""
+        if at_most is None:
+            needs = 'certify="global"'
+            if len(self.model.network_.output_bias) > 1:
+                needs = "a global certificate, which exists only for networks with one output"
+            return f"How much lower the optimum may be is not proved: that needs {needs}.{ending}"
+        if not certificate.lower_bound and at_most:
+            return f"No lower bound above 0 was proved, so the optimum may be far lower.{ending}"
+        return (
+            f"No network of any width is below {_rounded(certificate.lower_bound, 6, ROUND_FLOOR)}"
+            f", so the optimum is at most {_percent(at_most, ROUND_CEILING)} lower.{ending}"
+        )
+
+
+def _neurons(number: int) -> str:
+    return f"{number:,} neuron{'' if number == 1 else 's'}"
+
+
+def _percent(fraction: float, rounding: str) -> str:
+    return f"{_rounded(Context(rounding=rounding).scaleb(Decimal(fraction), 2), 3, rounding)}%"
+
+
+def _rounded(value: float | Decimal, digits: int, rounding: str) -> str:
+    # Rounding to the nearest could claim more than was proved.
+    return f"{float(Context(prec=digits, rounding=rounding).create_decimal(value)):g}"
