@@ -120,7 +120,7 @@ def test_ctrl_c_saves_the_model_so_far(surefit, monkeypatch, name, estimator):
         ("--weight city", "weight 'city'"),
         ("--alpha 0", "above 0"),
         ("--max-time nan", "above 0"),
-        ("--certify global", "--certify"),
+        ("--certify gates", "--certify"),
         ("--model relu", "'id', 'city'"),
         ("--model relu --categorical rooms", "cannot use --categorical"),
         ("--model gated --certify neurons", "cannot use --certify"),

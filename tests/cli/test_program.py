@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from surefit.cli import main
+from surefit.cli.terminal import in_flags
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = (DOCS / "command-line.md").read_text() + (DOCS / "reading-tables.md").read_text()
@@ -46,3 +47,11 @@ def test_a_full_disk_is_reported_and_leaves_the_model_whole(surefit, monkeypatch
     monkeypatch.setattr("os.fsync", fail)
     assert "No space left" in surefit("fit flats.csv --drop id --alpha 1", code=2).stderr
     assert Path("flats.surefit").read_bytes() == before
+
+
+def test_messages_name_flags_but_leave_the_users_own_words():
+    message = """certify='global' reached max_time=0.5. Raise max_time, or use loss="huber"."""
+    expected = "--certify global reached --max-time 0.5. Raise --max-time, or use --loss huber."
+    assert in_flags(message) == expected
+    own = "The column 'max_time' of max_time.csv, in runs/alpha=0.1 or alpha=0.1/runs"
+    assert in_flags(own) == own

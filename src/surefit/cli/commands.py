@@ -6,7 +6,7 @@ import click
 
 from surefit import __version__
 from surefit.cli import flags
-from surefit.cli.requests import FitRequest, LabelFlags
+from surefit.cli.requests import AuditRequest, FitRequest, LabelFlags
 from surefit.cli.terminal import Program
 
 
@@ -47,19 +47,12 @@ def main() -> None:
 )
 @click.option(
     "--certify",
-    type=click.Choice(["auto", "neurons", "patterns"]),
+    type=flags.SCOPES,
     help="The certificate's scope. Not for gated.",
 )
-@click.option(
-    "--max-time",
-    type=flags.POSITIVE,
-    metavar="SECONDS",
-    help="Stop then, as Ctrl-C does, and keep the best model so far.",
-)
-@click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="The random seed."
-)
-@click.option("--drop", multiple=True, metavar="COLUMN", help="Leave a column out. Repeatable.")
+@flags.max_time
+@flags.seed
+@flags.drop
 @click.option(
     "--categorical",
     multiple=True,
@@ -145,6 +138,54 @@ def verify(model_path: str, file: str, max_time: float | None, as_json: bool, **
 
     if not verifying.run(model_path, file, labels, reading, max_time=max_time, as_json=as_json):
         raise SystemExit(1)
+
+
+@main.command()
+@click.argument("network", type=click.Path(exists=True, dir_okay=False))
+@flags.table_file
+@click.option(
+    "--alpha",
+    type=flags.POSITIVE,
+    required=True,
+    help="The penalty: scikit-learn's alpha over its batch size, or torch's weight_decay, "
+    "halved under MSELoss.",
+)
+@click.option(
+    "--loss",
+    type=click.Choice(["squared_error", "huber", "log_loss", "squared_hinge"]),
+    help="By default the network's outputs and the target decide.",
+)
+@click.option(
+    "--certify",
+    type=flags.SCOPES,
+    default="auto",
+    show_default=True,
+    help="The certificate's scope. Only global proves how near the optimum the network is.",
+)
+@flags.max_time
+@flags.seed
+@flags.target
+@flags.drop
+@flags.weight
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False),
+    metavar="MODEL",
+    help="Save the model that was started from NETWORK, and is no worse.",
+)
+@flags.reading
+@flags.as_json
+def audit(network: str, file: str, as_json: bool, **given: Any) -> None:
+    """Measure how far NETWORK is from the optimum on its training FILE.
+
+    NETWORK has one hidden layer of ReLUs. It is an ONNX file, an .npz or .safetensors file of its
+    arrays, or a surefit relu model. FILE holds the numbers as the network saw them.
+    """
+    request, reading = AuditRequest.take(given)
+    from surefit.cli import auditing
+
+    auditing.run(network, file, request, reading, as_json=as_json)
 
 
 @main.command()

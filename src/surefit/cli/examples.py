@@ -45,19 +45,21 @@ def as_labels(y: NDArray) -> NDArray:
     return y.astype(np.int64) if is_whole else y
 
 
-def as_numbers(table: Table, X: pd.DataFrame) -> pd.DataFrame:
+def as_numbers(table: Table, X: pd.DataFrame, *, offer_tabular: bool = True) -> pd.DataFrame:
     """The columns as a network without an encoder needs them."""
+    networks = "relu and gated models" if offer_tabular else "audited networks"
+    other_way = ", or fit with --model tabular" if offer_tabular else ""
     if others := [name for name, column in X.items() if column.dtype.kind not in "biuf"]:
         raise InputError(
-            f"The relu and gated models take only numbers, unlike the {listed('column', others)}. "
-            "Fit with --model tabular, or with --drop."
+            f"The {networks} take only numbers, unlike the {listed('column', others)}. "
+            f"Use --drop{other_way}."
         )
     for name, column in X.items():
         if column.hasnans:
             lines = listed("line", _lines(table, X.index[column.isna()]))
             raise InputError(
-                f"Column {excerpt(name)} has no value in {lines}, and the relu and gated models "
-                "need them all. Fill them in, or fit with --model tabular."
+                f"Column {excerpt(name)} has no value in {lines}, and the {networks} need them "
+                f"all. Fill them in{other_way}."
             )
     return X.astype(np.float64)
 

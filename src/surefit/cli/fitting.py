@@ -8,7 +8,7 @@ from typing import Any
 from sklearn.base import clone
 
 from surefit.cli.held_out import held_out_scores
-from surefit.cli.paths import check_output, default_model_path
+from surefit.cli.paths import check_model_output, default_model_path
 from surefit.cli.requests import FitRequest, Reading
 from surefit.cli.summary import summarise, summary_lines
 from surefit.cli.task import CLASSIFICATION
@@ -39,9 +39,7 @@ _SHORTEST_FIT = 0.05
 
 def run(file: str, request: FitRequest, reading: Reading, *, as_json: bool) -> None:
     output = default_model_path(file) if request.output is None else request.output
-    if output == "-":
-        raise InputError("A model cannot go to standard output. Give -o the name of a file.")
-    check_output(output, file)
+    check_model_output(output, file)
     training = read_training_file(file, request, ReadOptions(**reading))
     model = _estimator(request, training)
     fit = _fit_tabular if request.model == "tabular" else _fit_network
@@ -85,6 +83,8 @@ def _fit_network(model: Any, training: TrainingFile, request: FitRequest) -> tup
     if deadline.interrupted:
         return {}, {}
     second = clone(model).set_params(max_time=_time_limit(deadline))
+    if request.certify == "global":
+        second.set_params(certify="auto")  # Nobody sees this fit's certificate.
     scores = held_out_scores(second, examples, training.groups, request.seed)
     return ({}, {}) if deadline.interrupted else scores
 

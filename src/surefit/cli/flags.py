@@ -30,6 +30,7 @@ def _together(*decorators: Decorator) -> Decorator:
 
 
 POSITIVE = _PositiveNumber()
+SCOPES = click.Choice(["auto", "neurons", "patterns", "global"])
 
 model_file = click.argument(
     "model_path", metavar="MODEL", type=click.Path(exists=True, dir_okay=False)
@@ -37,6 +38,18 @@ model_file = click.argument(
 table_file = click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 weight = click.option("--weight", metavar="COLUMN", help="The column of row weights.")
+drop = click.option(
+    "--drop", multiple=True, metavar="COLUMN", help="Leave a column out. Repeatable."
+)
+seed = click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="The random seed."
+)
+max_time = click.option(
+    "--max-time",
+    type=POSITIVE,
+    metavar="SECONDS",
+    help="Stop then, as Ctrl-C does, and keep the best model so far.",
+)
 
 target = _together(
     click.option("--target", metavar="NAME", help="The column to predict."),

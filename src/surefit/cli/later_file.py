@@ -25,11 +25,7 @@ class LaterFile:
 
     def __init__(self, file: str, model: Any, source: Source, reading: Reading) -> None:
         self._model, self._source = model, source
-        given = {name: value for name, value in reading.items() if value is not None}
-        told = {name: value for name, value in asdict(source.options).items() if value is not None}
-        if inherited := [_flag(name, told[name]) for name in told if name not in given]:
-            note(f"Reading the file as in the fit, with {' '.join(inherited)}.")
-        self._options = ReadOptions(**told | given)
+        self._options = options_as_in_fit(source, reading)
         self.table = Table(file, self._options, source.schema)
         report_notes(self.table)
 
@@ -136,6 +132,14 @@ class LaterFile:
             )
         note(f"Took {excerpt(left[0])}, the only column that is no feature, as the target.")
         return left[0]
+
+
+def options_as_in_fit(source: Source, reading: Reading) -> ReadOptions:
+    given = {name: value for name, value in reading.items() if value is not None}
+    told = {name: value for name, value in asdict(source.options).items() if value is not None}
+    if inherited := [_flag(name, told[name]) for name in told if name not in given]:
+        note(f"Reading the file as in the fit, with {' '.join(inherited)}.")
+    return ReadOptions(**told | given)
 
 
 def _flag(name: str, value: str | bool) -> str:

@@ -11,6 +11,12 @@ def default_model_path(file: str) -> str:
     return f"{stem}.surefit"
 
 
+def check_model_output(output: str, *inputs: str) -> None:
+    if output == "-":
+        raise InputError("A model cannot go to standard output. Give -o the name of a file.")
+    check_output(output, *inputs)
+
+
 def check_output(output: str, *inputs: str) -> None:
     path = Path(output)
     if path.is_dir() or output.endswith(("/", os.sep)):

@@ -29,6 +29,17 @@ class LabelFlags:
 
 
 @dataclass(frozen=True)
+class AuditRequest(LabelFlags):
+    output: str | None
+    alpha: float
+    loss: str | None
+    certify: str
+    max_time: float | None
+    seed: int
+    drop: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class FitRequest(LabelFlags):
     output: str | None
     model: str

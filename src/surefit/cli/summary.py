@@ -57,7 +57,6 @@ def summary_lines(model: Any, summary: dict[str, Any]) -> list[str]:
     what += f" from {counted(summary['features'], 'feature')}"
     if summary["rows"] is not None:
         what += f", on {counted(summary['rows'], 'row')}"
-    figures = ", ".join(f"{name} {summary[name]:.6g}" for name in ("objective", "lower_bound"))
     return [
         what,
         f"{summary['estimator']} with {counted(summary['neurons'], 'neuron')} "
@@ -65,10 +64,21 @@ def summary_lines(model: Any, summary: dict[str, Any]) -> list[str]:
         "",
         *_score_lines(summary),
         "",
-        f"Certificate: scope {summary['scope']}, status {summary['status']}",
-        f"{figures.replace('_', ' ')}, gap {summary['gap']:.2g}",
-        *textwrap.wrap(str(weakest_certificate(model)), _WIDTH),
+        *certificate_lines(weakest_certificate(model)),
     ]
+
+
+def certificate_lines(certificate: Certificate, title: str = "Certificate") -> list[str]:
+    return [
+        f"{title}: scope {certificate.scope}, status {certificate.status}",
+        f"objective {certificate.objective:.6g}, lower bound {certificate.lower_bound:.6g}, "
+        f"gap {certificate.gap:.2g}",
+        *wrapped(str(certificate)),
+    ]
+
+
+def wrapped(paragraph: str) -> list[str]:
+    return textwrap.wrap(paragraph, _WIDTH, break_on_hyphens=False)
 
 
 def _score_lines(summary: dict[str, Any]) -> list[str]:

@@ -16,8 +16,10 @@ _FEW_CLASSES = 30
 _ROWS_PER_CLASS = 5
 
 
-def read_target(table: Table, name: str, task: str | None) -> tuple[pd.Series, str]:
-    """The target column, with its missing values, and the task."""
+def read_target(
+    table: Table, name: str, task: str | None, *, to_regress: str = "--task regression"
+) -> tuple[pd.Series, str]:
+    """The target column, with its missing values, and the task. `to_regress` is a flag to offer."""
     if task == REGRESSION and table.grid.columns[name].is_mostly_numbers:
         return table.read_as(name, table.grid.columns[name].number_type), task
     target = table.infer([name], categorical=[name] if task == CLASSIFICATION else [])[name]
@@ -31,11 +33,11 @@ def read_target(table: Table, name: str, task: str | None) -> tuple[pd.Series, s
         )
     task = task or (_task_of_numbers(name, present) if kind == Kind.NUMBER else CLASSIFICATION)
     if task == CLASSIFICATION:
-        _check_classes(name, present)
+        _check_classes(name, present, to_regress)
         if kind == Kind.NUMBER and (present % 1).any():
             raise InputError(
                 f"The target {excerpt(name)} has fractions, which cannot be classes. "
-                "Use --task regression, or write the classes as words or whole numbers."
+                f"Use {to_regress}, or write the classes as words or whole numbers."
             )
     return target, task
 
@@ -67,7 +69,7 @@ def _task_of_numbers(name: str, target: pd.Series) -> str:
     return task
 
 
-def _check_classes(name: str, target: pd.Series) -> None:
+def _check_classes(name: str, target: pd.Series, to_regress: str) -> None:
     classes = target.unique()
     if len(classes) == 1:
         raise InputError(
@@ -78,7 +80,7 @@ def _check_classes(name: str, target: pd.Series) -> None:
         raise InputError(
             f"The target {excerpt(name)} has {len(classes):,} different values in {len(target):,} "
             "rows, too many for classes. Pick the right column with --target or --target-column, "
-            "or give --task regression for numbers."
+            f"or give {to_regress} for numbers."
         )
     if marks := [label for label in classes if isinstance(label, str) and is_missing(label)]:
         note(f"Kept the {listed('label', marks)} as given. Empty a target cell to drop its row.")

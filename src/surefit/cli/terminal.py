@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +11,16 @@ from typing import Any
 
 import click
 
+from surefit.runtime.extras import MissingExtra
+
 _INTERRUPTED = 130
+# Python arguments that have a flag, as whole words: a path or a column may contain one.
+_ARGUMENT = re.compile(
+    r"""(?<![^\s(])
+    (?: (alpha|certify|loss|max_time) = ["']? ([a-z_]+|\d[\d.e+-]*(?<!\.)) ["']? | max_time )
+    (?=[.,:;)]*(?:\s|$))""",
+    re.VERBOSE,
+)
 
 
 class _BadInput(click.ClickException):
@@ -25,10 +35,10 @@ class Program(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")  # Names may outrun the locale.
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: note(str(message))
+                warnings.showwarning = lambda message, *_, **__: note(in_flags(str(message)))
                 return super().invoke(ctx)
-        except ValueError as error:
-            raise _BadInput(printable(str(error))) from error
+        except (ValueError, MissingExtra) as error:
+            raise _BadInput(printable(in_flags(str(error)))) from error
         except BrokenPipeError:
             raise  # Click ends quietly when the reader of a pipe has seen enough.
         except OSError as error:
@@ -54,6 +64,15 @@ def show(result: Mapping[str, Any], lines: Iterable[str], *, as_json: bool) -> N
         click.echo(json.dumps(_finite(result), allow_nan=False))
     else:
         click.echo("\n".join(map(printable, lines)))
+
+
+def in_flags(message: str) -> str:
+    """The library's message for the command line: `certify="global"` reads `--certify global`."""
+
+    def flag(found: re.Match[str]) -> str:
+        return f"--{found[1].replace('_', '-')} {found[2]}" if found[1] else "--max-time"
+
+    return _ARGUMENT.sub(flag, message)
 
 
 def printable(text: str) -> str:

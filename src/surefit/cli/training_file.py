@@ -1,13 +1,16 @@
 """The file of a fit: which column plays which part."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+import pandas as pd
 from numpy.typing import NDArray
 
 from surefit.cli.examples import Examples, as_labels, as_numbers, labelled, report_notes
 from surefit.cli.names import find_column, find_columns, find_target
-from surefit.cli.requests import FitRequest
+from surefit.cli.requests import AuditRequest, FitRequest
 from surefit.cli.source import Source
 from surefit.cli.task import CLASSIFICATION, label_spellings, read_target
 from surefit.runtime.errors import InputError
@@ -25,28 +28,53 @@ class TrainingFile:
     source: Source
 
 
+@dataclass(frozen=True)
+class Roles:
+    features: list[str]
+    target: str
+    weight: str | None
+    group: str | None
+    dropped: list[str]
+    categorical: list[str]
+
+
 def read_training_file(file: str, request: FitRequest, options: ReadOptions) -> TrainingFile:
+    with opened(file, options) as table:
+        roles = find_roles(table.names, request, request.categorical, request.group)
+        y, task = read_target(table, roles.target, request.task)
+        training = read_columns(table, roles, y, task, options)
+        return training if request.model == "tabular" else in_numbers(table, training)
+
+
+@contextmanager
+def opened(file: str, options: ReadOptions) -> Iterator[Table]:
     table = Table(file, options)
     try:
-        return _assign_columns(table, request, options)
+        yield table
     finally:
         report_notes(table)  # They often explain an error, too.
 
 
-def _assign_columns(table: Table, request: FitRequest, options: ReadOptions) -> TrainingFile:
-    names = table.names
+def find_roles(
+    names: list[str],
+    request: FitRequest | AuditRequest,
+    categorical: Sequence[str] = (),
+    group: str | None = None,
+) -> Roles:
     dropped = find_columns(request.drop, names, "--drop")
-    categorical = find_columns(request.categorical, names, "--categorical")
+    categorical = find_columns(categorical, names, "--categorical")
     weight = None if request.weight is None else find_column(request.weight, names, "--weight")
-    group = None if request.group is None else find_column(request.group, names, "--group")
+    group = None if group is None else find_column(group, names, "--group")
     others = [name for name in (weight, group, *dropped) if name is not None]
     free = [name for name in names if name not in set(others)]
     target = find_target(request, names) or (free or names)[-1]
     for name, uses in Counter([target, *others, *categorical]).items():
         if uses > 1:
+            flags = "--weight and --drop"
+            if isinstance(request, FitRequest):
+                flags = "--weight, --group, --drop and --categorical"
             raise InputError(
-                f"Column {excerpt(name)} can be only one of the target, --weight, --group, --drop "
-                "and --categorical. Name it once."
+                f"Column {excerpt(name)} can be only one of the target, {flags}. Name it once."
             )
     features = [name for name in free if name != target]
     if not features:
@@ -54,20 +82,26 @@ def _assign_columns(table: Table, request: FitRequest, options: ReadOptions) -> 
             f"No column is left to predict {excerpt(target)} from. Drop fewer, or give the "
             "--separator if the file has more columns than were found."
         )
+    return Roles(features, target, weight, group, dropped, categorical)
 
-    y, task = read_target(table, target, request.task)
-    X = table.infer(features, categorical)
+
+def read_columns(
+    table: Table, roles: Roles, y: pd.Series, task: str, options: ReadOptions
+) -> TrainingFile:
+    X = table.infer(roles.features, roles.categorical)
     report_notes(table)
-    examples = labelled(table, X, y, weight)
+    examples = labelled(table, X, y, roles.weight)
     rows = examples.X.index
-    if request.model != "tabular":
-        examples = replace(examples, X=as_numbers(table, examples.X))
     spellings = {}
     if task == CLASSIFICATION:
         examples = replace(examples, y=as_labels(examples.y))
-        spellings = label_spellings(table, target, examples.y, rows)
-    groups = None if group is None else table.text(group).to_numpy(object)[rows]
-    source = Source(
-        features, table.schema, target, weight, group, dropped, options, spellings, len(rows)
-    )
-    return TrainingFile(examples, groups, categorical, task, source)
+        spellings = label_spellings(table, roles.target, examples.y, rows)
+    groups = None if roles.group is None else table.text(roles.group).to_numpy(object)[rows]
+    parts = roles.target, roles.weight, roles.group, roles.dropped
+    source = Source(roles.features, table.schema, *parts, options, spellings, len(rows))
+    return TrainingFile(examples, groups, roles.categorical, task, source)
+
+
+def in_numbers(table: Table, training: TrainingFile, *, offer_tabular: bool = True) -> TrainingFile:
+    X = as_numbers(table, training.examples.X, offer_tabular=offer_tabular)
+    return replace(training, examples=replace(training.examples, X=X))
