@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from surefit.arrangements import most_cells
 from surefit.arrangements.planes import Planes
 from surefit.arrangements.walk import Walk
+from surefit.certificates.landscape import Landscape
+from surefit.certificates.peaks import Peaks
 from surefit.runtime.deadline import Deadline
 
 MOST_POINTS = 100
@@ -27,6 +29,20 @@ class CellPrice:
 
     bound: float
     points: NDArray
+
+
+def height_by_cells(
+    landscape: Landscape, threshold: float, deadline: Deadline
+) -> tuple[float, Peaks]:
+    """A bound on the height, infinite if the time ran out, and the peaks above `threshold`."""
+    bound, peaks = 0.0, Peaks.none(len(landscape.basis))
+    for side, (convex, concave) in enumerate(landscape.sides):
+        if (price := price_by_cells(convex, concave, threshold, deadline)) is None:
+            return math.inf, peaks
+        heights = _sum_of_sizes(convex, price.points) - _sum_of_sizes(concave, price.points)
+        own = Peaks(price.points @ landscape.basis.T, np.full(len(heights), side), heights)
+        bound, peaks = max(bound, price.bound), peaks.joined(own)
+    return bound, peaks
 
 
 def cells_to_price(convex: NDArray) -> int:

@@ -19,6 +19,7 @@ from surefit.certificates.prices import (
     price_of_gates,
     price_of_neurons,
     price_of_patterns,
+    with_rounding,
 )
 from surefit.certificates.problem import Problem, score_outputs
 from surefit.certificates.record import Certificate, Scope, Status
@@ -43,6 +44,7 @@ class Claim:
     bias: bool
     scope: Scope
     patterns: PatternProof | None = None
+    proved_price: float = np.inf  # For the scope `global`, whose search is too costly to repeat.
 
     def objective(self) -> float:
         def loss(block: Block) -> Array:
@@ -60,6 +62,8 @@ class Claim:
     def price(self) -> Price:
         if isinstance(self.network, GatedNetwork):
             return price_of_gates(self.problem, self.network.gates)
+        if self.scope == Scope.GLOBAL:
+            return with_rounding(self.problem, np.array([self.proved_price]))
         family = ReLUFamily(self.bias)
         if self.patterns is not None:
             return price_of_patterns(self.problem, family, self.patterns)

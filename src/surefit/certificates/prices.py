@@ -37,12 +37,12 @@ class PatternProof:
 
 def price_of_gates(problem: Problem, gates: NDArray) -> Price:
     correlations = problem.rows.sum(_gate_correlations, gates)
-    return _with_rounding(problem, np.linalg.norm(correlations, axis=(1, 2)))
+    return with_rounding(problem, np.linalg.norm(correlations, axis=(1, 2)))
 
 
 def price_of_neurons(problem: Problem, family: AtomFamily, hidden: NDArray) -> Price:
     correlations = problem.rows.sum(_neuron_correlations, family, unit_rows(hidden))
-    return _with_rounding(problem, np.linalg.norm(correlations, axis=1))
+    return with_rounding(problem, np.linalg.norm(correlations, axis=1))
 
 
 def price_of_patterns(problem: Problem, family: AtomFamily, proof: PatternProof) -> Price:
@@ -58,12 +58,12 @@ def price_of_patterns(problem: Problem, family: AtomFamily, proof: PatternProof)
     np.add.at(q, entries.col, pushes)
     push_sizes = np.bincount(entries.col, np.linalg.norm(pushes, axis=1))
     n_terms = np.bincount(entries.col).max(initial=0)
-    price = _with_rounding(problem, np.linalg.norm(q, axis=1))
+    price = with_rounding(problem, np.linalg.norm(q, axis=1))
     extra = (n_terms + 2) * EPSILON * push_sizes.max(initial=0)
     return Price(price.value, price.rounding + float(extra))
 
 
-def _with_rounding(problem: Problem, prices: NDArray) -> Price:
+def with_rounding(problem: Problem, prices: NDArray) -> Price:
     rows, value = problem.rows, float(prices.max(initial=0))
     if not len(prices):
         return Price(0.0, 0.0)

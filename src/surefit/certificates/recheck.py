@@ -10,22 +10,16 @@ from surefit.certificates.claims import KINK_TOLERANCE, MAX_IMBALANCE, Claim
 from surefit.certificates.dual import EPSILON, dual_value, imbalance, rows_outside_domain
 from surefit.certificates.prices import PatternProof
 from surefit.certificates.problem import Problem
+from surefit.certificates.recheck_global import check_global_price
 from surefit.certificates.record import Certificate, Scope, Status
-from surefit.networks import GatedNetwork, Network
+from surefit.certificates.verdicts import CHANGED, Inconclusive, Refuted, check_time
+from surefit.networks import GatedNetwork, Network, ReLUNetwork
 from surefit.networks.relu_atoms import ReLUFamily
 from surefit.rows import Array, Block
 from surefit.runtime.deadline import Deadline
 
 AGREEMENT = 1e-9  # Relative, between a stated figure and the recomputed one.
 _SMALLEST_NEURON = 1e-140  # The length of a smaller one would underflow.
-
-
-class Refuted(Exception):
-    """The certificate does not hold for this network and these data."""
-
-
-class Inconclusive(Exception):
-    """The certificate could not be checked."""
 
 
 def recheck(
@@ -47,7 +41,7 @@ def recheck(
             "The objective checks out, but the model was saved without its proof, so the lower "
             "bound cannot be checked. Save it with the proof."
         )
-    _check_time(deadline)
+    check_time(deadline)
     if certificate.scope == Scope.PATTERNS:
         proof = _pattern_proof(certificate, problem)
         claim = Claim(problem, network, bias, certificate.scope, proof)
@@ -56,18 +50,18 @@ def recheck(
                 f"{len(strays)} of the neurons have none of the certified patterns and output "
                 "directions, so the network is outside the certificate's scope."
             )
-        _check_time(deadline)
+        check_time(deadline)
     _check_dual(claim, certificate)
-
-
-def _check_time(deadline: Deadline) -> None:
-    if deadline.expired:
-        raise Inconclusive("The time ran out before the check was done. Raise max_time.")
+    if certificate.scope == Scope.GLOBAL:
+        assert isinstance(network, ReLUNetwork)
+        check_global_price(problem, ReLUFamily(bias).atoms(network), deadline)
+    else:
+        _check_price(claim)
 
 
 def _check_architecture(scope: Scope, network: Network, problem: Problem, bias: bool) -> None:
     gated = isinstance(network, GatedNetwork)
-    if scope not in ((Scope.GATES,) if gated else (Scope.NEURONS, Scope.PATTERNS)):
+    if scope not in ((Scope.GATES,) if gated else (Scope.NEURONS, Scope.PATTERNS, Scope.GLOBAL)):
         raise Refuted(
             f"The certificate claims the scope '{scope}', which its proof does not cover."
         )
@@ -154,20 +148,22 @@ def _check_dual(claim: Claim, certificate: Certificate) -> None:
     if dual[problem.rows.gather(lambda block: block.weight)[:, 0] == 0].any():
         raise Refuted("The dual point is not zero on a row of weight zero.")
     claim.use_dual(dual)
-    reordered = "The proof or the data have changed, or the rows are in another order."
     if outside := rows_outside_domain(problem):
-        raise Refuted(f"The dual point leaves the loss's domain on {outside} rows. {reordered}")
+        raise Refuted(f"The dual point leaves the loss's domain on {outside} rows. {CHANGED}")
     if not imbalance(problem) <= MAX_IMBALANCE:
         raise Refuted("The dual point does not sum to zero, as the intercept requires.")
-    price = claim.price()
-    if not price.value + price.rounding <= problem.alpha:
-        raise Refuted(
-            f"The dual point's price over the scope '{certificate.scope}' may be "
-            f"{price.value + price.rounding:.10g}, above alpha={problem.alpha:g}. {reordered}"
-        )
     proved = dual_value(problem)
     if not certificate.lower_bound <= proved + 1e-11 * abs(proved):
         raise Refuted(
             f"The dual point proves a lower bound of {proved:.10g}, not the stated "
             f"{certificate.lower_bound:.10g}."
+        )
+
+
+def _check_price(claim: Claim) -> None:
+    price, alpha = claim.price(), claim.problem.alpha
+    if not price.value + price.rounding <= alpha:
+        raise Refuted(
+            f"The dual point's price over the scope '{claim.scope}' may be "
+            f"{price.value + price.rounding:.10g}, above alpha={alpha:g}. {CHANGED}"
         )

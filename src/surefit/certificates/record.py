@@ -49,6 +49,9 @@ _CLAIMS = {
     Scope.GLOBAL: ("two-layer ReLU network of any width", "test error is not covered"),
 }
 
+WEAK_GAP = 0.1
+_WEAK = "this bound is weak, so it says little about how good the network is"
+
 _NO_PATTERNS = ("constant prediction", "the search kept no neuron, so nothing more is proved")
 
 _OPENINGS = {
@@ -81,6 +84,8 @@ class Certificate:
         covered, left_open = _CLAIMS[self.scope]
         if self.masks is not None and not self.masks.shape[1]:
             covered, left_open = _NO_PATTERNS
+        if self.scope == Scope.GLOBAL and self.gap > WEAK_GAP:
+            left_open = _WEAK
         return (
             f"{_OPENINGS[self.status]} {covered} has a training objective more than "
             f"{_percent_rounded_up(self.gap)} below this one's {self.objective:.6g}; {left_open}."

@@ -9,11 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from surefit.certificates.recheck import Inconclusive, Refuted, recheck
+from surefit.certificates import Scope
+from surefit.certificates.recheck import recheck
+from surefit.certificates.verdicts import Inconclusive, Refuted
 from surefit.estimators.base import ConvexEstimator
 from surefit.estimators.validation import check_positive
 from surefit.runtime.deadline import Deadline
 from surefit.runtime.errors import InputError
+from surefit.runtime.threads import one_blas_thread
+
+_PATIENCE = 30
 
 
 class Verdict(StrEnum):
@@ -48,7 +53,8 @@ def verify(
     """Recheck a fitted model's certificate against its training rows, in their original order.
 
     Only the data, the weights and the stored proof are trusted, and no solver runs. The result has
-    `ok`, a `verdict` ("verified", "refuted" or "inconclusive") and a `reason`.
+    `ok`, a `verdict` ("verified", "refuted" or "inconclusive") and a `reason`. For the scope
+    `global` the search over all neurons is done again, which takes about as long as the fit.
     """
     deadline = Deadline(None if max_time is None else check_positive("max_time", max_time))
     members = _members(model, X, y, sample_weight)
@@ -81,8 +87,11 @@ def _members(model: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[A
 def _recheck_member(
     estimator: ConvexEstimator, X: Any, y: Any, sample_weight: Any, deadline: Deadline
 ) -> None:
+    if deadline.remaining == np.inf and estimator.certificate_.scope == Scope.GLOBAL:
+        # A true proof takes about as long to repeat as it took to find; a forged one, for ever.
+        deadline = Deadline(_PATIENCE * max(estimator.history_[-1].seconds, 10))
     given = estimator._training_set(X, y, sample_weight, reset=False)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), one_blas_thread():
         recheck(
             estimator.certificate_,
             estimator.network_,

@@ -136,16 +136,18 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
             return network
         return type(network)(**{**vars(network), "output_bias": 0 * network.output_bias})
 
-    def _why_unfinished(self, problem: Problem, interrupted: bool) -> str:
+    def _cause_and_remedy(self, interrupted: bool) -> tuple[str, str]:
         status = self.certificate_.status
         if status == Status.TIME_LIMIT and interrupted:
-            cause, remedy = "was interrupted", "Fit again with warm_start=True to go on."
-        elif status == Status.TIME_LIMIT:
-            cause, remedy = f"reached max_time={self.max_time:g}", "Raise max_time to go further."
-        elif status == Status.ITERATION_LIMIT:
-            cause, remedy = "ran out of iterations", "Raise max_iter to go further."
-        else:
-            cause, remedy = "stalled", "Check the scaling of X and y, or raise alpha or tol."
+            return "was interrupted", "Fit again with warm_start=True to go on."
+        if status == Status.TIME_LIMIT:
+            return f"reached max_time={self.max_time:g}", "Raise max_time to go further."
+        if status == Status.ITERATION_LIMIT:
+            return "ran out of iterations", "Raise max_iter to go further."
+        return "stalled", "Check the scaling of X and y, or raise alpha or tol."
+
+    def _why_unfinished(self, problem: Problem, interrupted: bool) -> str:
+        cause, remedy = self._cause_and_remedy(interrupted)
         sizes = problem.column_sizes[problem.column_sizes > 0]
         if len(sizes) and sizes.max() > 1e3 * sizes.min():
             remedy += (

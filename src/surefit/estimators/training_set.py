@@ -64,7 +64,7 @@ class MergedSet:
         residuals = self.problem.rows.gather(lambda block: block.state["dual"])
         dual = given.shares[:, None] * residuals[self.inverse]
         proof = fit.patterns and self._on_given_rows(fit.patterns)
-        claim = Claim(given.as_given(), fit.network, given.bias, fit.scope, proof)
+        claim = Claim(given.as_given(), fit.network, given.bias, fit.scope, proof, fit.proved_price)
         return claim.certify(dual, tol=tol, limit=fit.limit)
 
     def _on_given_rows(self, proof: PatternProof) -> PatternProof:

@@ -19,7 +19,7 @@ MAX_TARGET = 1e18
 MIN_ALPHA = 1e-50
 _NEGLIGIBLE_WEIGHT = 1e-100  # Of the largest.
 
-CERTIFY_CHOICES = ("auto", "neurons", "patterns")
+CERTIFY_CHOICES = ("auto", "neurons", "patterns", "global")
 
 _USE_TABULAR = "Remove or fill such cells, or use TabularRegressor or TabularClassifier, which do."
 

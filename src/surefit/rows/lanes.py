@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
+from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, register_model
 from numpy.typing import DTypeLike, NDArray
 
@@ -54,6 +55,12 @@ def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, mask)
 
 
+def _spread(context: Any, builder: Any, lanes: Lanes, number: Any) -> Any:
+    empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+    first = builder.insert_element(empty, number, ir.IntType(32)(0))
+    return _shuffle(builder, first, [0] * lanes.count)
+
+
 @intrinsic
 def load(typing_context: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -76,26 +83,57 @@ def splat(typing_context: Any, value: Any) -> Any:
     lanes = Lanes(value)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
-        first = builder.insert_element(empty, arguments[0], ir.IntType(32)(0))
-        return _shuffle(builder, first, [0] * lanes.count)
+        return _spread(context, builder, lanes, arguments[0])
 
     return lanes(value), generate
 
 
 @intrinsic
-def total(typing_context: Any, vector: Any) -> Any:
-    """The sum over the lanes."""
+def lane_count(typing_context: Any, array: Any) -> Any:
+    """How many of the array's numbers fill a vector, as a constant for the compiler."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value, count = arguments[0], vector.count
-        while count > 1:
-            count //= 2
-            low = _shuffle(builder, value, list(range(count)))
-            value = builder.fadd(low, _shuffle(builder, value, list(range(count, 2 * count))))
-        return builder.extract_element(value, ir.IntType(32)(0))
+        return context.get_constant(types.intp, Lanes(array.dtype).count)
 
-    return vector.dtype(vector), generate
+    return types.intp(array), generate
+
+
+@intrinsic
+def filled(typing_context: Any, array: Any, value: Any) -> Any:
+    """The same number in every lane, in the array's precision."""
+    lanes = Lanes(array.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        number = context.cast(builder, arguments[1], value, array.dtype)
+        return _spread(context, builder, lanes, number)
+
+    return lanes(array, value), generate
+
+
+@intrinsic
+def absolute(typing_context: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, name = arguments[0].type, f"llvm.fabs.v{vector.count}f{vector.dtype.bitwidth}"
+        function = get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+        return builder.call(function, arguments)
+
+    return vector(vector), generate
+
+
+def _across_lanes(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def reduction(typing_context: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            value, count = arguments[0], vector.count
+            while count > 1:
+                count //= 2
+                low = _shuffle(builder, value, list(range(count)))
+                value = emit(builder, low, _shuffle(builder, value, list(range(count, 2 * count))))
+            return builder.extract_element(value, ir.IntType(32)(0))
+
+        return vector.dtype(vector), generate
+
+    return reduction
 
 
 def _lane_by_lane(emit: Callable[[Any, Any, Any], Any]) -> Any:
@@ -109,7 +147,14 @@ def _lane_by_lane(emit: Callable[[Any, Any, Any], Any]) -> Any:
     return operation
 
 
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
 add = _lane_by_lane(lambda builder, a, b: builder.fadd(a, b, flags=_FLAGS))
+minus = _lane_by_lane(lambda builder, a, b: builder.fsub(a, b, flags=_FLAGS))
 times = _lane_by_lane(lambda builder, a, b: builder.fmul(a, b, flags=_FLAGS))
-larger = _lane_by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+larger = _lane_by_lane(_larger)
 smaller = _lane_by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+total = _across_lanes(lambda builder, a, b: builder.fadd(a, b))
+largest = _across_lanes(_larger)

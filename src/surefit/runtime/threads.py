@@ -1,15 +1,22 @@
-"""BLAS threads during a fit.
+"""Threads during a fit: BLAS's, and our own.
 
 A fit makes thousands of small BLAS calls, through both NumPy's library and SciPy's. Their idle
 threads spin and starve each other, which made fits twice as slow on two cores as on one. So BLAS
 gets one thread, except for the few large calls, and its own setting is restored afterwards.
 """
 
+import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
+
+from surefit.runtime.deadline import Deadline
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 _WORTH_THREADS = 1e9  # Floating-point operations in one call.
 
@@ -60,3 +67,22 @@ def blas_threads_for(operations: float) -> Iterator[None]:
 def _apply(counts: list[int]) -> None:
     for library, count in zip(_libraries(), counts, strict=True):
         library.set_num_threads(count)
+
+
+def in_threads(
+    function: Callable[[Task], Result], tasks: Sequence[Task], deadline: Deadline
+) -> Iterator[Result]:
+    """Results in order, up to the first that comes after the deadline.
+
+    There are as many threads as BLAS was allowed, so that the usual limits hold for these too.
+    """
+    with _lock:
+        counts = _own_settings if _n_fits else [each.get_num_threads() for each in _libraries()]
+    pool = ThreadPoolExecutor(min(counts, default=os.cpu_count()))
+    try:
+        for result in pool.map(function, tasks):
+            yield result
+            if deadline.expired:
+                return
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,5 +1,6 @@
 """What a search hands to the certificate."""
 
+import math
 from dataclasses import dataclass
 
 from surefit.certificates import Scope, Status
@@ -11,10 +12,11 @@ from surefit.networks import Network
 class Fit:
     """A network and the scope that the dual point in the blocks' state is meant for.
 
-    `limit` is what cut the fit short, if anything did.
+    `limit` is what cut the fit short, if anything did. The scope `global` needs `proved_price`.
     """
 
     network: Network
     scope: Scope
     limit: Status | None
     patterns: PatternProof | None = None
+    proved_price: float = math.inf

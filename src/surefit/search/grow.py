@@ -39,11 +39,16 @@ class Grown:
 
 
 def grow(
-    problem: Problem, family: AtomFamily, start: Atoms, rng: np.random.Generator, monitor: Monitor
+    problem: Problem,
+    family: AtomFamily,
+    start: Atoms | None,
+    rng: np.random.Generator,
+    monitor: Monitor,
 ) -> Grown:
     """The result is no worse than `start`."""
     objective_of = partial(exact_objective, problem, family)
-    nothing = Atoms.none(start.hidden.shape[1], problem.best_constant)
+    nothing = Atoms.none(family.slots * problem.rows.n_columns, problem.best_constant)
+    start = nothing if start is None else start
     objective, best = min(
         ((objective_of(each), each) for each in (nothing, start)), key=itemgetter(0)
     )

@@ -34,8 +34,6 @@ def fit_grown(
     start: Atoms | None,
 ) -> Fit:
     """`scope=None` certifies the patterns where that costs about as much as growing them."""
-    if start is None:
-        start = Atoms.none(family.slots * problem.rows.n_columns, problem.best_constant)
     growing = replace(monitor, deadline=monitor.deadline.share(_GROWING_SHARE))
     grown = grow(problem, family, start, rng, growing)
     atoms, limit = grown.atoms, grown.limit
@@ -44,14 +42,20 @@ def fit_grown(
         budget = max(2.5 * _growing_cost(problem, grown), _NEGLIGIBLE_COST)
         affordable = cost <= min(budget, monitor.deadline.remaining / 2)
         scope = Scope.PATTERNS if affordable else Scope.NEURONS
+    fit = finish_locally(problem, family, atoms, scope, monitor)
+    return replace(fit, limit=limit or fit.limit)
+
+
+def finish_locally(
+    problem: Problem, family: ReLUFamily, atoms: Atoms, scope: Scope, monitor: Monitor
+) -> Fit:
+    """The best network with these atoms' neurons, or with their patterns."""
     finishing = replace(monitor, max_iter=_FINISHING_STEPS)
     if scope == Scope.NEURONS:
-        fit = _refit_outputs(problem, family, atoms, finishing)
-    else:
-        hidden = unit_rows(atoms.hidden) * atoms.strengths[:, None]
-        directed = Directed.one_each(unit_rows(atoms.output))
-        fit = _fit_cones(problem, family, hidden, directed, finishing, (hidden, atoms.intercept))
-    return replace(fit, limit=limit or fit.limit)
+        return _refit_outputs(problem, family, atoms, finishing)
+    hidden = unit_rows(atoms.hidden) * atoms.strengths[:, None]
+    directed = Directed.one_each(unit_rows(atoms.output))
+    return _fit_cones(problem, family, hidden, directed, finishing, (hidden, atoms.intercept))
 
 
 def fit_patterns(

@@ -13,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from surefit.certificates import Certificate
+from surefit.estimators.global_limits import require_provable
+from surefit.networks.inputs import append_ones
 from surefit.runtime.deadline import Deadline, interruptible
 from surefit.runtime.errors import InputError
 from surefit.runtime.progress import progress
@@ -110,6 +112,11 @@ class TabularEstimator(BaseEstimator, ABC):
         _report_identifiers(ignored)
         inputs = encoder.encode(merged.cells, np.arange(len(distinct.first)))
         encoded = target.encode(rows.y[distinct.first])
+        if self.certify == "global":
+            n_outputs = (
+                1 if target.strata(encoded) is not None and target.width == 2 else target.width
+            )
+            require_provable(append_ones(inputs), n_outputs, self.max_time)
 
         seed = draw_seed(self.random_state)
         splits = self._usable_splits(rows, merged, target, encoded, (X, y, groups), seed)

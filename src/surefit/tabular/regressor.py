@@ -20,7 +20,7 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
     ----------
     alpha : float, optional
         The penalty, for scaled inputs and a scaled target. None chooses it.
-    certify : {"auto", "neurons", "patterns"}
+    certify : {"auto", "neurons", "patterns", "global"}
         The scope of the certificate.
     categorical_features : list, optional
         Further columns to treat as categories: names, positions, or one boolean per column.
