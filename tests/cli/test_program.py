@@ -51,7 +51,7 @@ def test_a_full_disk_is_reported_and_leaves_the_model_whole(surefit, monkeypatch
 
 def test_messages_name_flags_but_leave_the_users_own_words():
     message = """certify='global' reached max_time=0.5. Raise max_time, or use loss="huber"."""
-    expected = "--certify global reached --max-time 0.5. Raise --max-time, or use --loss huber."
+    expected = "--certify global reached --max-time. Raise --max-time, or use --loss huber."
     assert in_flags(message) == expected
     own = "The column 'max_time' of max_time.csv, in runs/alpha=0.1 or alpha=0.1/runs"
     assert in_flags(own) == own

@@ -15,6 +15,7 @@ _FAMILIES = {
     (False, True): "with a free output bias and, like this one, with no hidden biases",
     (False, False): "which like this one have no biases at all",
 }
+_OTHER_PENALTY = " If its training penalised biases differently, it had another objective."
 
 
 class Suboptimality(NamedTuple):
@@ -37,13 +38,14 @@ class Audit:
 
     def __str__(self) -> str:
         family = _FAMILIES[bool(self.model.bias), bool(self.model.fit_intercept)]
+        has_biases = self.model.bias or self.model.fit_intercept
         sentences = [
             f"This network of {_neurons(self.n_neurons)} has a training objective of "
             f"{self.objective:.6g}, for the loss {self.model.loss} at alpha {self.alpha:.6g}.",
             self._from_below(),
             self._from_above(),
-            f"The comparison is with two-layer ReLU networks of any width, {family}. Training "
-            "that penalised biases otherwise had another objective. Test error is not covered.",
+            f"The comparison is with two-layer ReLU networks of any width, {family}."
+            f"{_OTHER_PENALTY if has_biases else ''} Test error is not covered.",
             *self.notes,
         ]
         return "\n".join(sentences)

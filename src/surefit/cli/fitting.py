@@ -34,6 +34,7 @@ _ESTIMATORS: dict[str, tuple[Any, Any]] = {
 }
 # Of --max-time. The rest is for the fit that is scored on held-out rows.
 _SAVED_FIT_SHARE = 0.6
+_GLOBAL_FIT_SHARE = 0.9
 _SHORTEST_FIT = 0.05
 
 
@@ -78,12 +79,14 @@ def _fit_network(model: Any, training: TrainingFile, request: FitRequest) -> tup
     if training.groups is not None and len(set(map(str, training.groups))) == 1:
         raise InputError("All rows are in one group, so none can be held out. Leave --group out.")
     # The model that is saved comes first, so that Ctrl-C finds it as far along as can be.
-    model.set_params(max_time=_time_limit(deadline.share(_SAVED_FIT_SHARE)))
+    is_global = request.certify == "global"
+    share = _GLOBAL_FIT_SHARE if is_global else _SAVED_FIT_SHARE
+    model.set_params(max_time=_time_limit(deadline.share(share)))
     model.fit(examples.X, examples.y, sample_weight=examples.weight)
     if deadline.interrupted:
         return {}, {}
     second = clone(model).set_params(max_time=_time_limit(deadline))
-    if request.certify == "global":
+    if is_global:
         second.set_params(certify="auto")  # Nobody sees this fit's certificate.
     scores = held_out_scores(second, examples, training.groups, request.seed)
     return ({}, {}) if deadline.interrupted else scores

@@ -70,7 +70,8 @@ def in_flags(message: str) -> str:
     """The library's message for the command line: `certify="global"` reads `--certify global`."""
 
     def flag(found: re.Match[str]) -> str:
-        return f"--{found[1].replace('_', '-')} {found[2]}" if found[1] else "--max-time"
+        # A fit gets only a share of --max-time, so its own limit is not the user's figure.
+        return "--max-time" if found[1] in (None, "max_time") else f"--{found[1]} {found[2]}"
 
     return _ARGUMENT.sub(flag, message)
 
