@@ -18,6 +18,7 @@ MOST_BRANCHED_RANK = 12
 _FIRST_WORK = 1e8
 _GROWTH = 8
 _LEAST_GAIN = 0.997
+_AMBITION = 1.6
 _SAFE_SHARE = 0.95  # Of the time that is left.
 
 
@@ -48,7 +49,8 @@ class Ladder:
         capacity = _SAFE_SHARE * self._work_per_second * deadline.remaining
         while True:
             last = capacity < 1.5 * _GROWTH * self._budget
-            budget = capacity if last else self._budget
+            # The last sweep aims too low, since its threshold can only be raised.
+            budget = _AMBITION * capacity if last else self._budget
             height = forecast.reach(budget / self._misjudged, goal, max(proved, goal))
             work = self._misjudged * forecast.work(height)
             # Cells are exact, but seldom worth compiling for what boxes do in a moment.
@@ -99,10 +101,14 @@ class Ladder:
             # Above a new peak the dual point will change, so a tight bound on it is no use.
             top = max(sweep.peaks.top, found)
             sweep.threshold = max(sweep.threshold, top + max(margin, 0.1 * (top - found)))
-            if pace.seconds > 0.03 * deadline.remaining and 0 < sweep.progress < 1:
+            if pace.seconds > max(0.03 * deadline.remaining, 0.3) and 0 < sweep.progress < 1:
                 capacity = _SAFE_SHARE * self._work_per_second * deadline.remaining
                 affordable = capacity * foretold / (sweep.work * (1 - sweep.progress))
+                # The first tiles are a noisy sample, so they get the benefit of the doubt.
+                affordable *= 1 + max(0.25 - sweep.progress, 0)
                 height = forecast.reach(affordable, bound, max(proved, bound), rank)
+                if height > bound and height >= proved:
+                    return math.inf, sweep.peaks
                 sweep.threshold = max(sweep.threshold, forecast.inside(height, rank))
             if pace.seconds > 1:
                 report(sweep.progress, f"{sweep.progress:.0%} of the directions searched")

@@ -1,9 +1,9 @@
 """The price over all neurons, as the height of a landscape on the sphere.
 
-With `relu(t) = (t + |t|) / 2`, a neuron's correlation with z is `(c . u + sum_i z_i |x_i . u|) / 2`,
-where `c = X' z`. The better of u and -u turns `c . u` into `|c . u|`, one more absolute value. So the
-price is the largest `|convex u|_1 - |concave u|_1` over unit u and over two *sides*, one for each
-sign of z, and half of the sphere is enough.
+Since `relu(t) = (t + |t|) / 2`, a neuron correlates with z by `(c . u + sum_i z_i |x_i . u|) / 2`,
+where `c = X' z`. The better of u and -u turns `c . u` into `|c . u|`, one more absolute value. So
+the price is the largest `|convex u|_1 - |concave u|_1` over unit u and over two *sides*, one for
+each sign of z, and half of the sphere is enough.
 """
 
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Landscape:
         rows = np.vstack([z @ X / 2, directions * np.abs(weights)[:, None]])
         basis = _even_basis(rows, problem.alpha)
         turned = rows @ basis
-        # The basis need not be exact: what it misses of the rows, and how it stretches, is measured.
+        # The basis need not be exact: what it misses, and how it stretches, is measured.
         missed = np.linalg.norm(rows - turned @ basis.T, axis=1).sum()
         stretch = np.linalg.norm(basis.T @ basis - np.eye(basis.shape[1]))
         n_terms = 2 * len(X) + 4 * X.shape[1] * (basis.shape[1] + 2)

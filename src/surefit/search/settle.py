@@ -30,6 +30,10 @@ class Settling:
     The dual point stays in the blocks' state. `best` is the best network so far.
     """
 
+    atoms: Atoms
+    landscape: Landscape
+    peaks: Peaks
+
     def __init__(
         self, problem: Problem, family: ReLUFamily, start: Atoms, monitor: Monitor
     ) -> None:

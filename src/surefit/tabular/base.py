@@ -113,9 +113,7 @@ class TabularEstimator(BaseEstimator, ABC):
         inputs = encoder.encode(merged.cells, np.arange(len(distinct.first)))
         encoded = target.encode(rows.y[distinct.first])
         if self.certify == "global":
-            n_outputs = (
-                1 if target.strata(encoded) is not None and target.width == 2 else target.width
-            )
+            n_outputs = target.width if target.width > 2 else 1  # Two classes share one.
             require_provable(append_ones(inputs), n_outputs, self.max_time)
 
         seed = draw_seed(self.random_state)

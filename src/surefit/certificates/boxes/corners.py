@@ -1,7 +1,8 @@
 """Compiled work on a table of values at a box's corners.
 
 Bit k of a corner's number says on which side of the centre it lies along axis k. The last
-coordinate is fixed, so it has no bit. `sides[k]` is that side, -1 or 1, for the corners of one vector.
+coordinate is fixed, so it has no bit. `sides[k]` is that side, -1 or 1, for each corner in a
+vector.
 """
 
 import numpy as np

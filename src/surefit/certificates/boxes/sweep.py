@@ -11,7 +11,7 @@ from surefit.certificates.boxes.tree import prove_box
 from surefit.certificates.landscape import Landscape
 from surefit.certificates.peaks import Peaks, ascend
 from surefit.networks.atoms import unit_rows
-from surefit.rows.lanes import aligned_zeros
+from surefit.rows.lanes import LANE_BYTES, aligned_zeros
 from surefit.runtime.deadline import Deadline
 from surefit.runtime.threads import in_threads
 
@@ -29,7 +29,7 @@ _WORTH_SINGLE_PRECISION = 1e11
 
 
 class Box(NamedTuple):
-    """A centre and half widths, (2, rank), on the face where one coordinate is 1; it stands last."""
+    """A centre and half widths, (2, rank). Coordinate `face` is 1, and is moved to the end."""
 
     side: int
     face: int
@@ -52,7 +52,13 @@ class Sweep:
         self._metric = np.zeros(self._rank)
         self._metric[: landscape.rank] = 1 / landscape.scales
         self._long = expected_work > _WORTH_SINGLE_PRECISION
+        self._dtype: type[np.floating] | None = None
         self._use(np.float64)
+        rank = self._rank
+        self._orders = [
+            np.array([*range(face), *range(face + 1, rank), face, rank, rank + 1])
+            for face in range(landscape.rank)
+        ]
 
         extent = np.zeros((2, self._rank))
         extent[0, -1] = extent[1, : landscape.rank - 1] = 1
@@ -136,7 +142,7 @@ class Sweep:
         return left_open[:n_open].copy(), work, height, point
 
     def _use(self, dtype: type[np.floating]) -> None:
-        if getattr(self, "_dtype", None) == dtype:
+        if self._dtype == dtype:
             return
         self._dtype, self._rounding, rank = dtype, self._rounding_of(dtype), self._rank
         self._planes = [
@@ -144,10 +150,6 @@ class Sweep:
             for side in self.landscape.sides
         ]
         self._sides = lane_sides(self._planes[0][0].shape[2]).astype(dtype)
-        self._orders = [
-            np.array([*range(face), *range(face + 1, rank), face, rank, rank + 1])
-            for face in range(self.landscape.rank)
-        ]
 
     def _rounding_of(self, dtype: type[np.floating]) -> float:
         """A box's test is off by at most this, times the sum of its largest coordinates.
@@ -156,7 +158,7 @@ class Sweep:
         rounding for each axis and each step of Gray's order, twice over if it retires on the wrong
         side. A sum takes one for each block, and one for each level at which rows retire.
         """
-        lanes = 64 // np.dtype(dtype).itemsize
+        lanes = LANE_BYTES // np.dtype(dtype).itemsize
         n_blocks = max(len(rows) for side in self.landscape.sides for rows in side) / lanes
         in_products = 2 ** (self._rank - LEAST_RANK) + 4 * self._rank + 24
         in_levels = 2 * (_TASK_DEPTH + 2 ** (self._rank - LEAST_RANK)) * np.finfo(np.float64).eps

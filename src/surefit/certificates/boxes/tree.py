@@ -1,8 +1,8 @@
 """The compiled proof that `|convex y|_1 - |concave y|_1 <= threshold |metric * y|` on a box.
 
 The concave rows and the norm are replaced by one linear function that lies below their sum. What
-remains is convex, so it is largest at a corner, where the convex rows are summed exactly. A box that
-fails is halved, and only the corners of the cut are new.
+remains is convex, so it is largest at a corner, where the convex rows are summed exactly. A box
+that fails is halved, and only the corners of the cut are new.
 """
 
 import numpy as np
@@ -76,7 +76,8 @@ def prove_box(
                 )
                 place(sections[0], 0, side, corners[0])
         excess, n_tried = _excess(
-            concave, count[_N_CONCAVE], metric, threshold, allowance, box, corners[depth], sides, scratch, tangent, tilt
+            concave, count[_N_CONCAVE], metric, threshold, allowance, box, corners[depth], sides,
+            scratch, tangent, tilt
         )  # fmt: skip
         work += n_tried * (2 * rank * count[_N_CONCAVE] + 100)
 
@@ -103,7 +104,8 @@ def prove_box(
         if axis >= 0:
             count[_AXIS], count[_SIDE] = axis, 0
             section_values(
-                convex, count[_N_CONVEX], box[_CONVEX], box[_CENTRE], box[_HALF], axis, scratch, sections[depth]
+                convex, count[_N_CONVEX], box[_CONVEX], box[_CENTRE], box[_HALF], axis, scratch,
+                sections[depth]
             )  # fmt: skip
             work += count[_N_CONVEX] * (n_corners + rank) + 2 * n_corners + 200
         else:
