@@ -55,7 +55,7 @@ def bounds(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def _draw_gap(ax: Axes, seconds: NDArray, gap: NDArray, tol: float) -> None:
     ax.plot(seconds, gap, color=INK, label="gap", **_STEPS)
-    line = ax.axhline(tol, color=GREY, linestyle=":", label=f"tol = {tol:g}")
+    ax.axhline(tol, color=GREY, linestyle=":")
+    ax.text(1.01, tol, "tol", transform=ax.get_yaxis_transform(), va="center", size="small")
     ax.set(yscale="log", xlabel="seconds", ylabel="relative gap")
     ax.set_ylim(min(np.nanmin(gap), tol) / 5, max(np.nanmax(gap), 10 * tol) * 5)
-    ax.legend(handles=[line], loc="best", fontsize="small")
