@@ -47,8 +47,10 @@ def bounds(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.fill_between(seconds, bound, objective, step="post", color=GREY, alpha=0.15, linewidth=0)
     ax.set_ylabel("training objective")
     status = certificate.status.replace("_", " ")
-    ax.set_title(f"Scope {certificate.scope}: gap {certificate.gap:.2g}, {status}")
-    ax.legend(loc="best", fontsize="small")
+    ax.set_title(f"Scope {certificate.scope}: gap {certificate.gap:.2g}, {status}", pad=22)
+    # Above the axes, since a bound that rises in one jump crosses every place inside them.
+    above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0}
+    ax.legend(ncols=2, fontsize="small", frameon=False, **above)
     _draw_gap(split_off_lower_panel(ax), seconds, np.maximum(gap, _LEAST_GAP), estimator.tol)
     return ax
 

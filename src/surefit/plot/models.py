@@ -10,7 +10,7 @@ from surefit.runtime.errors import InputError
 from surefit.tabular.base import TabularEstimator
 
 BOUND_NAMES = {
-    Scope.GLOBAL: "global bound: any two-layer ReLU network",
+    Scope.GLOBAL: "global bound: any two-layer network",
     Scope.GATES: "bound for these gates only",
     Scope.PATTERNS: "local bound: these patterns only",
     Scope.NEURONS: "weak bound: these neurons only",
