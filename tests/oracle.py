@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 import surefit
+from surefit.arrangements import Arrangement
 
 # A loss with its number of outputs, or of classes.
 TASKS = [
@@ -68,6 +69,8 @@ class Case:
             "cones": {"patterns": self.gates},
             "grown": {"certify": "patterns"},
             "neurons": {"certify": "neurons"},
+            "global": {"certify": "global"},
+            "all": {"patterns": "all"},
         }[solver]
         if self.regression:
             own["huber_delta"] = HUBER_DELTA
@@ -137,6 +140,16 @@ def optimum_of_scope(case, model):
         F, penalty = F + (X * mask[:, None]) @ u @ direction[None], penalty + cp.norm(u)
         constraints.append((X * (2.0 * mask - 1)[:, None])[counted] @ u >= 0)
     return minimise(case, F, penalty, constraints)
+
+
+def global_optimum(case):
+    """The cone program over every cell, with both output signs."""
+    X = case.rows * (case.weight > 0)[:, None]
+    masks = Arrangement(X).cells().masks
+    weights = [cp.Variable((X.shape[1], masks.shape[1])) for _ in range(2)]
+    F = cp.sum(cp.multiply(masks, X @ (weights[0] - weights[1])), axis=1, keepdims=True)
+    constraints = [cp.multiply(2.0 * masks - 1, X @ U) >= 0 for U in weights]
+    return minimise(case, F, sum(cp.sum(cp.norm(U, axis=0)) for U in weights), constraints)
 
 
 def group_optimum(case, designs):

@@ -36,13 +36,14 @@ class Forecast:
         if rank is None:
             return min(self.work(bound, rank) for rank in range(1, len(self._tails)))
         inside = self.inside(bound, rank)
-        if not inside > (bound + self._found) / 2:
+        if not inside > max((bound + self._found) / 2, self._found):
             return math.inf
         # A box's error grows with the square of its width, and must fit under a typical height.
         room = inside - 0.6 * self._found
         per_axis = 1 + 1.0 * np.sqrt(self._landscape.scales[1:rank] / room)
         per_box = 400 + len(self._landscape.rows) * (0.6 + 2.0**rank / 200)
-        return 2 * rank * per_box * math.prod(per_axis.tolist())
+        crowding = 1 + 0.02 * math.sqrt(self._found / (inside - self._found))
+        return 2 * rank * per_box * crowding * math.prod(per_axis.tolist())
 
     def reach(self, work: float, low: float, high: float, rank: int | None = None) -> float:
         """The least bound between `low` and `high` that this much work proves."""

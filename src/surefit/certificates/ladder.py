@@ -41,11 +41,14 @@ class Ladder:
     def plan(
         self, landscape: Landscape, found: float, goal: float, proved: float, deadline: Deadline
     ) -> Rung | None:
-        """The next step from `proved` towards `goal`. None if none would finish in time."""
+        """The next step from `proved` towards `goal`. None if none would finish in time.
+
+        `found` is the height expected of the peaks, and must be below `goal`.
+        """
         cells = Rung(goal, work_of_cells(landscape), by_cells=True)
         if self._only_cells:
             return cells
-        forecast = Forecast(landscape, min(found, 0.99 * goal), MOST_BRANCHED_RANK)
+        forecast = Forecast(landscape, found, MOST_BRANCHED_RANK)
         capacity = _SAFE_SHARE * self._work_per_second * deadline.remaining
         while True:
             last = capacity < 1.5 * _GROWTH * self._budget
@@ -85,6 +88,7 @@ class Ladder:
             return math.inf, Peaks.none(len(landscape.basis))
         sweep = Sweep(landscape.leading(rank), forecast.inside(rung.height, rank), rung.work)
         margin, foretold, pace = (sweep.threshold - found) / 2, 0.0, _Pace(0.0)
+        patience = 3 * max(self._budget, rung.work)
         while not sweep.finished:
             if deadline.expired:
                 return math.inf, sweep.peaks
@@ -96,8 +100,10 @@ class Ladder:
             self._work_per_second = pace.measure(sweep.work) or self._work_per_second
             if sweep.finished:
                 break
-            if sweep.blurred:
-                margin, sweep.blurred = 4 * max(margin, sweep.threshold - found), False
+            # A thin margin can cost far more than foretold, in boxes that crowd round the peaks.
+            if sweep.blurred or sweep.work > patience:
+                margin, sweep.blurred = min(4 * margin, margin + 0.1 * sweep.threshold), False
+                patience = max(patience, 1.2 * sweep.work)
             # Above a new peak the dual point will change, so a tight bound on it is no use.
             top = max(sweep.peaks.top, found)
             sweep.threshold = max(sweep.threshold, top + max(margin, 0.1 * (top - found)))

@@ -27,7 +27,7 @@ def require_provable(X: NDArray, n_outputs: int, max_time: float | None) -> None
     if arrangement.rank > MOST_UNTIMED_RANK and arrangement.most_cells > _FEW_CELLS:
         raise InputError(
             f'certify="global" needs max_time above rank {MOST_UNTIMED_RANK}, and these inputs '
-            f"have rank {arrangement.rank}, counting a bias. The proof's cost is exponential in "
+            f"have rank {arrangement.rank}, counting any bias. The proof's cost is exponential in "
             "the rank: set max_time to get the best bound that fits, or use fewer columns."
         )
 

@@ -17,7 +17,6 @@ from surefit.rows.lanes import kernel, lane_count, load, store
 _CENTRE, _HALF, _CONVEX, _CONCAVE, _BEND, _TOUCH = range(6)
 # Its counts: the blocks in play, cuts since rows were last retired, its cut, and the half in hand.
 _N_CONVEX, _N_CONCAVE, _AGE, _AXIS, _SIDE = range(5)
-_TANGENTS_TRIED = 4
 
 
 @kernel
@@ -79,7 +78,7 @@ def prove_box(
             concave, count[_N_CONCAVE], metric, threshold, allowance, box, corners[depth], sides,
             scratch, tangent, tilt
         )  # fmt: skip
-        work += n_tried * (2 * rank * count[_N_CONCAVE] + 100)
+        work += n_tried * (2 * rank * count[_N_CONCAVE] + 150) + 200
 
         axis = -1
         if not excess <= 0:
@@ -200,7 +199,8 @@ def _excess(
         size += half[k] ** 2
         touch[k] = 0.7 * min(max(touch[k], -half[k]), half[k])
     gain, excess = 1.5 * np.sqrt(rank / size), np.inf
-    for n_tried in range(1, _TANGENTS_TRIED + 1):
+    # Round a peak few rows are left, and slopes that have settled save very many boxes.
+    for n_tried in range(1, 5 if n_blocks > 2 else 21):
         norm = level = 0.0
         for k in range(rank):
             tangent[k] = centre[k] + touch[k]
