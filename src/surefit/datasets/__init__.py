@@ -1,0 +1,9 @@
+"""Image data read from your own files, and generated data. Nothing here downloads."""
+
+from surefit.datasets.cifar import read_cifar
+from surefit.datasets.folders import read_image_folder
+from surefit.datasets.idx import read_idx
+from surefit.datasets.layouts import load_images
+from surefit.datasets.spirals import make_spirals
+
+__all__ = ["load_images", "make_spirals", "read_cifar", "read_idx", "read_image_folder"]
