@@ -1,5 +1,6 @@
 #!/bin/sh
 # Fit a real table, recheck its certificate, and predict rows that the model has not seen.
+# Then prove that a network is the best of all two-layer networks on another table.
 # Usage: sh examples/demo.sh OUTDIR, with surefit and its Python on the PATH.
 set -eu
 
@@ -18,3 +19,7 @@ run surefit verify tumours.surefit tumours.csv
 run surefit score tumours.surefit new_tumours.csv
 run surefit predict tumours.surefit new_tumours.csv --keep id --proba -o predictions.csv
 run head -n 6 predictions.csv
+
+python "$examples/write_diabetes.py"
+run surefit fit diabetes.csv --model relu --alpha 0.01 --certify global -o optimum.surefit
+run surefit verify optimum.surefit diabetes.csv

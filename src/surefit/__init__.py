@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from surefit import datasets, plot
     from surefit.checking import audit, verify
     from surefit.estimators import (
         GatedReLUClassifier,
@@ -26,7 +27,9 @@ __all__ = [
     "TabularClassifier",
     "TabularRegressor",
     "audit",
+    "datasets",
     "load",
+    "plot",
     "read_table",
     "regularization_path",
     "save",
@@ -48,9 +51,12 @@ _HOMES = {
     "save": "io",
     "verify": "checking",
 }
+_SUBMODULES = ("datasets", "plot")
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"surefit.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'surefit' has no attribute {name!r}")
     return getattr(import_module(f"surefit.{_HOMES[name]}"), name)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
-from surefit.certificates.cell_prices import MOST_POINTS, cells_to_price, price_by_cells
+from surefit.certificates.cell_prices import MOST_POINTS, price_by_cells
 from surefit.runtime.deadline import Deadline
 
 
@@ -89,7 +89,6 @@ def test_a_threshold_above_the_maximum_is_proved(factor):
 def test_rows_merged_as_parallel_are_allowed_for():
     convex = np.array([[1, 4e-14], [-1, 4e-14]])
     concave = np.array([[2.0, 0]])
-    assert cells_to_price(convex) == 1
     assert 8e-14 <= price_by_cells(convex, concave, 0, Deadline()).bound < 1e-12
 
 
@@ -109,9 +108,3 @@ def test_no_bound_is_given_after_the_deadline():
 def test_no_bound_is_given_for_nan():
     with pytest.raises(ValueError, match="NaN"):
         price_by_cells(np.eye(2), np.array([[np.nan, 1]]), 0, Deadline())
-
-
-def test_one_cell_of_each_pair_is_counted():
-    convex = np.random.default_rng(0).normal(size=(9, 3))
-    assert cells_to_price(np.vstack([convex, -2 * convex])) == 37
-    assert cells_to_price(np.empty((0, 3))) == 1

@@ -180,3 +180,22 @@ def test_the_stored_pattern_proof_can_be_checked_by_hand():
     assert np.linalg.norm(pulls, axis=0).max() <= case.alpha
     assert np.abs(z.sum(axis=0)).max() < 1e-15
     assert np.sum(z * case.y - z**2 / (2 * p)) == pytest.approx(certificate.lower_bound, rel=1e-11)
+
+
+def test_a_global_certificate_is_refuted_for_each_kind_of_change():
+    case = make_case("squared_error", 1)
+    model = case.fit("global", tol=0.01)
+    honest = model.certificate_
+    assert_refuted(replace(case, y=case.y + np.eye(24)[3] * 1e-3), model, "objective")
+    assert_refuted(case, edit(model, lower_bound=honest.objective), "proves a lower bound of")
+    assert_refuted(case, edit(model, lower_bound=0.1 * honest.objective, dual=1.1 * honest.dual,
+                              status="stalled"), "a neuron has the price")  # fmt: skip
+    model.certificate_ = honest
+    model.network_.hidden_weights[0, 0] += 0.01
+    assert_refuted(case, model, "objective")
+
+
+@pytest.mark.parametrize("features", [2, 30])
+def test_a_local_proof_does_not_pass_for_a_global_one(features):
+    case = make_case("squared_error", 1, n=60, features=features, n_gates=2)
+    assert_refuted(case, edit(case.fit("cones"), scope="global"), "scope has been widened")

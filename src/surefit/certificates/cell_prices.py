@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.arrangements import most_cells
 from surefit.arrangements.planes import Planes
 from surefit.arrangements.walk import Walk
 from surefit.certificates.landscape import Landscape
@@ -43,12 +42,6 @@ def height_by_cells(
         own = Peaks(price.points @ landscape.basis.T, np.full(len(heights), side), heights)
         bound, peaks = max(bound, price.bound), peaks.joined(own)
     return bound, peaks
-
-
-def cells_to_price(convex: NDArray) -> int:
-    """The most cells that `price_by_cells` can visit."""
-    planes = _planes(convex)
-    return max(most_cells(len(planes), planes.rank) // 2, 1)
 
 
 def price_by_cells(

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.certificates import Scope
+from surefit.certificates.dual import shrinkage
 from surefit.certificates.landscape import Landscape
 from surefit.certificates.peaks import Peaks, ascend, climbing_work, jittered, scattered
+from surefit.certificates.prices import price_of_neurons
 from surefit.certificates.problem import Problem
 from surefit.networks import ReLUNetwork
 from surefit.networks.atoms import Atoms, unit_rows
@@ -97,6 +99,9 @@ class Settling:
         self.atoms = self._family.atoms(network)
         if (objective := exact_objective(self._problem, self._family, self.atoms)) < self.objective:
             self.best, self.objective = self.atoms, objective
+        # Left unshrunk, a point that is all but optimal would show peaks that nothing can level.
+        price = price_of_neurons(self._problem, self._family, atoms.hidden).value
+        self._problem.rows.each(_shrink, shrinkage(self._problem.alpha, price))
         self.landscape = Landscape.of(self._problem)
         self.peaks = Peaks.none(len(self.landscape.basis))
 
@@ -105,6 +110,10 @@ class Settling:
         points = unit_rows(peaks.points @ self.landscape.basis * self.landscape.scales)
         near = (np.abs(points @ points.T) > 1 - closeness) & (peaks.sides == peaks.sides[:, None])
         return np.flatnonzero(~np.triu(near, 1).any(axis=0))
+
+
+def _shrink(block: Block, factor: float) -> None:
+    block.state["dual"] = factor * block.state["dual"]
 
 
 def _correlations(block: Block, hidden: Array) -> Array:

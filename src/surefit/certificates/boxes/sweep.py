@@ -25,7 +25,7 @@ _TASK_WORK = 2e7
 _BATCH = 96
 _PEAKS_KEPT = 200
 # Single precision is half as fast again, but its kernels must be compiled too.
-_WORTH_SINGLE_PRECISION = 1e11
+WORTH_SINGLE_PRECISION = 1e11
 
 
 class Box(NamedTuple):
@@ -51,7 +51,7 @@ class Sweep:
         self._rank = max(landscape.rank, LEAST_RANK)
         self._metric = np.zeros(self._rank)
         self._metric[: landscape.rank] = 1 / landscape.scales
-        self._long = expected_work > _WORTH_SINGLE_PRECISION
+        self._long = expected_work > WORTH_SINGLE_PRECISION
         self._dtype: type[np.floating] | None = None
         self._use(np.float64)
         rank = self._rank
