@@ -26,6 +26,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_public_name_loads_and_is_documented():
     manual = "".join(page.read_text() for page in PAGES)
-    for name in surefit.__all__:
-        assert getattr(surefit, name).__doc__
-        assert name in manual
+    for module in (surefit, surefit.datasets, surefit.plot):
+        for name in module.__all__:
+            assert getattr(module, name).__doc__
+            assert name in manual

@@ -102,3 +102,12 @@ def test_a_saved_proof_verifies(tmp_path):
 def test_what_cannot_be_proved_is_refused(solver, count, features, message):
     with pytest.raises(ValueError, match=message):
         make_case("squared_error", count, n=500, features=features).fit(solver)
+
+
+def test_many_weighted_repeats_keep_a_proof_that_verifies():
+    X = np.random.default_rng(0).integers(0, 2, (200_000, 2)).astype(float)
+    y = (X[:, 0] != X[:, 1]).astype(float)
+    weight = np.where(y > 0, 0.7, 0.3)
+    model = surefit.ReLURegressor(0.01, certify="global", tol=1e-7, random_state=0)
+    assert model.fit(X, y, weight).certificate_.status == "converged"
+    assert surefit.verify(model, X, y, weight).ok

@@ -19,6 +19,7 @@ from surefit.certificates.prices import (
     price_of_gates,
     price_of_neurons,
     price_of_patterns,
+    size_of_terms,
     with_rounding,
 )
 from surefit.certificates.problem import Problem, score_outputs
@@ -63,7 +64,9 @@ class Claim:
         if isinstance(self.network, GatedNetwork):
             return price_of_gates(self.problem, self.network.gates)
         if self.scope == Scope.GLOBAL:
-            return with_rounding(self.problem, np.array([self.proved_price]))
+            # The search saw merged rows. A recheck sums all of them, and allows for that.
+            room = 4 * self.problem.rows.n_rows * EPSILON * size_of_terms(self.problem)
+            return with_rounding(self.problem, np.array([self.proved_price + room]))
         family = ReLUFamily(self.bias)
         if self.patterns is not None:
             return price_of_patterns(self.problem, family, self.patterns)

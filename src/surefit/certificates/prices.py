@@ -71,7 +71,12 @@ def with_rounding(problem: Problem, prices: NDArray) -> Price:
     # balanced dual point, which is the one that proves the bound, differs by the imbalance.
     n_terms = rows.block_rows + rows.n_rows // rows.block_rows + rows.n_columns * rows.n_outputs
     relative = (n_terms + 128) * EPSILON + 4 * imbalance(problem)
-    return Price(value, relative * (value + float(rows.sum(_size_of_terms))))
+    return Price(value, relative * (value + size_of_terms(problem)))
+
+
+def size_of_terms(problem: Problem) -> float:
+    """The sum of `|z_i| |x_i|`, which no neuron's price can pass."""
+    return float(problem.rows.sum(_size_of_terms))
 
 
 def _z(block: Block) -> Array:

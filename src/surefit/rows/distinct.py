@@ -38,8 +38,10 @@ def distinct_rows(table: NDArray, weight: NDArray) -> DistinctRows:
     place = np.cumsum(is_new) - 1
     inverse = np.full(len(table), -1)
     inverse[order] = place
-    first = np.minimum.reduceat(order, np.flatnonzero(is_new))
-    return DistinctRows(first, inverse, np.bincount(place, weight[order]), hashes[first])
+    starts = np.flatnonzero(is_new)
+    first = np.minimum.reduceat(order, starts)
+    # This sums in pairs. A running sum of many repeats would unbalance the dual point.
+    return DistinctRows(first, inverse, np.add.reduceat(weight[order], starts), hashes[first])
 
 
 def _bits(column: NDArray) -> NDArray:
