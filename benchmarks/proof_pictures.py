@@ -20,7 +20,7 @@ def draw(by_rank: list[dict[str, Any]], by_rows: list[dict[str, Any]], path: Pat
         own = [r for r in by_rows if r["alpha"] == alpha and r["features"] == 4]
         sizes, seconds = [r["rows"] for r in own], [r["seconds"] for r in own]
         rows_panel.plot(sizes, seconds, marker="o", label=f"alpha {alpha:g}")
-    panels[-1].legend(title="features", loc="upper right")
+    panels[0].legend(title="features", loc="lower left")
     rows_panel.set(
         title="power_plant, 4 features", xlabel="rows", ylabel="seconds to a gap of 0.1%"
     )
