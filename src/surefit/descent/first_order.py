@@ -1,0 +1,115 @@
+"""SGD, momentum and Adam: one loop, on a flat vector of weights."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.runtime.deadline import Deadline
+from surefit.runtime.errors import InputError
+
+METHODS = ("sgd", "momentum", "adam")
+SCHEDULES = ("constant", "cosine")
+
+# Takes the weights and a minibatch's row numbers, or None for all rows. It may reuse its result.
+Gradient = Callable[[NDArray, NDArray | None], NDArray]
+# Takes the epochs done and the weights, which it may project in place. True stops the loop.
+Callback = Callable[[int, NDArray], bool | None]
+
+_SQUARE_DECAY, _EPSILON = 0.999, 1e-8
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """An epoch is one pass over the rows, so one step if `batch_size` is None.
+
+    The rate rises linearly over the share `warmup` of the steps. `momentum` is also Adam's first
+    decay rate. The updates are those of torch's optimisers.
+    """
+
+    method: str
+    rate: float
+    epochs: int
+    batch_size: int | None = None
+    schedule: str = "cosine"
+    warmup: float = 0.0
+    momentum: float = 0.9
+
+    def __post_init__(self) -> None:
+        for name, choices in (("method", METHODS), ("schedule", SCHEDULES)):
+            if getattr(self, name) not in choices:
+                raise InputError(f"{name}={getattr(self, name)!r}. Use one of {choices}.")
+        if not 0 < self.rate < math.inf:
+            raise InputError(f"rate={self.rate!r}. Give a finite number above 0.")
+        if self.epochs < 0 or (self.batch_size is not None and self.batch_size < 1):
+            raise InputError(
+                f"epochs={self.epochs} and batch_size={self.batch_size} make no schedule. Give "
+                "positive whole numbers."
+            )
+
+    def rate_at(self, step: int, n_steps: int) -> float:
+        """Steps count from 0."""
+        rate = self.rate * min((step + 1) / max(self.warmup * n_steps, 1), 1)
+        if self.schedule == "constant":
+            return rate
+        return rate * (1 + math.cos(math.pi * step / n_steps)) / 2
+
+
+def minimize(
+    gradient: Gradient,
+    start: NDArray,
+    recipe: Recipe,
+    *,
+    n_rows: int = 1,
+    rng: np.random.Generator | None = None,
+    deadline: Deadline | None = None,
+    callback: Callback | None = None,
+) -> tuple[NDArray, int]:
+    """Return the last weights, in the precision of `start`, and the number of whole epochs.
+
+    Minibatches need `n_rows`, and are shuffled by `rng`, or taken in order without one. A run that
+    diverges stops soon after, and returns weights that are not finite.
+    """
+    x, deadline = start.copy(), deadline or Deadline()
+    update = _updater(recipe, x)
+    n_batches = -(-n_rows // (recipe.batch_size or n_rows))
+    step, n_steps = 0, recipe.epochs * n_batches
+    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        for epoch in range(recipe.epochs):
+            for rows in _batches(n_rows, n_batches, rng):
+                if deadline.expired or (step % 64 == 0 and not np.isfinite(x).all()):
+                    return x, epoch
+                update(gradient(x, rows), recipe.rate_at(step, n_steps), step + 1)
+                step += 1
+            if callback is not None and callback(epoch + 1, x):
+                return x, epoch + 1
+    return x, recipe.epochs
+
+
+def _batches(n_rows: int, count: int, rng: np.random.Generator | None) -> Sequence[NDArray | None]:
+    # Of nearly equal sizes, since a short last batch would take a full step on little evidence.
+    if count == 1:
+        return [None]
+    return np.array_split(np.arange(n_rows) if rng is None else rng.permutation(n_rows), count)
+
+
+def _updater(recipe: Recipe, x: NDArray) -> Callable[[NDArray, float, int], None]:
+    from surefit.descent import updates  # Late: it loads numba.
+
+    mean, square = np.zeros_like(x), np.zeros_like(x)
+    # A product of three weights above the floor is still a normal number.
+    floor = float(np.finfo(x.dtype).smallest_normal) ** (1 / 3)
+    momentum = 0.0 if recipe.method == "sgd" else recipe.momentum
+
+    def heavy_ball(gradient: NDArray, rate: float, count: int) -> None:
+        updates.heavy_ball(x, gradient, mean, np.array([rate, momentum, floor], x.dtype))
+
+    def adam(gradient: NDArray, rate: float, count: int) -> None:
+        root = math.sqrt(1 - _SQUARE_DECAY**count)
+        rate *= root / (1 - momentum**count)
+        constants = [rate, 1 - momentum, 1 - _SQUARE_DECAY, _EPSILON * root, floor]
+        updates.adam(x, gradient, mean, square, np.array(constants, x.dtype))
+
+    return adam if recipe.method == "adam" else heavy_ball
