@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from itertools import product
 
 import cvxpy as cp
 import numpy as np
@@ -22,6 +23,7 @@ TASKS = [
     ("squared_hinge", 3),
 ]
 SOLVERS = ["gated", "cones", "grown", "neurons"]
+PARALLEL_SOLVERS = ["parallel", "gated parallel"]
 HUBER_DELTA = 0.4
 
 
@@ -58,12 +60,6 @@ class Case:
         return members if self.loss == "log_loss" else 2 * members - 1
 
     def estimator(self, solver, **parameters):
-        kinds = {
-            (True, True): surefit.GatedReLURegressor,
-            (True, False): surefit.GatedReLUClassifier,
-            (False, True): surefit.ReLURegressor,
-            (False, False): surefit.ReLUClassifier,
-        }
         own = {
             "gated": {"gates": self.gates},
             "cones": {"patterns": self.gates},
@@ -71,11 +67,14 @@ class Case:
             "neurons": {"certify": "neurons"},
             "global": {"certify": "global"},
             "all": {"patterns": "all"},
+            "parallel": {},
+            "gated parallel": {"gated": True, "patterns": 8},
         }[solver]
         if self.regression:
             own["huber_delta"] = HUBER_DELTA
         shared = {"loss": self.loss, "bias": self.bias, "fit_intercept": self.fit_intercept}
-        kind = kinds[solver == "gated", self.regression]
+        prefix = "Parallel" if solver in PARALLEL_SOLVERS else "Gated" * (solver == "gated")
+        kind = getattr(surefit, f"{prefix}ReLU{'Regressor' if self.regression else 'Classifier'}")
         return kind(**{"alpha": self.alpha, "random_state": 0, **shared, **own, **parameters})
 
     def fit(self, solver, **parameters):
@@ -100,7 +99,9 @@ def make_case(loss, count, *, n=24, features=2, n_gates=5, seed=0, **changes):
 def objective_of(case, model):
     """The objective of product documentation, from the network's own arrays."""
     network, Y = model.network_, case.targets
-    if hasattr(network, "gates"):
+    if hasattr(network, "layers"):
+        F, penalty = subnetwork_by_subnetwork(case, network)
+    elif hasattr(network, "gates"):
         F = np.einsum(
             "np,nd,pdc->nc", case.rows @ network.gates > 1e-13, case.rows, network.weights
         )
@@ -109,7 +110,34 @@ def objective_of(case, model):
         U = np.vstack([network.hidden_weights, network.hidden_bias])
         F = np.maximum(np.c_[case.X, np.ones(len(Y))] @ U, 0) @ network.output_weights
         penalty = ((U**2).sum() + (network.output_weights**2).sum()) / 2
-    F = F + network.output_bias
+    return case.shares @ losses_of(case, F + network.output_bias) + case.alpha * penalty
+
+
+def subnetwork_by_subnetwork(case, network):
+    """The outputs, and the penalty one path at a time."""
+    F, penalty = np.zeros(case.targets.shape), 0.0
+    for k, (first, *later) in enumerate(zip(*network.layers, strict=True)):
+        values = np.tensordot(case.X, first, 1) + network.hidden_bias[k]
+        if network.gates is None:
+            for layer in later:
+                values = np.maximum(values, 0) @ layer
+        else:
+            inputs, values = case.rows @ network.gates[k], values.transpose(2, 0, 1)
+            for layer in later:
+                values, inputs = (values * (inputs > 0)) @ layer, np.maximum(inputs, 0) @ layer
+            values = np.einsum("cnc->nc", values)
+        F, squares = F + values, 0.0
+        starts = np.sum(first**2, axis=0) + network.hidden_bias[k] ** 2
+        for path in product(*(range(len(layer)) for layer in later), range(F.shape[1])):
+            weights = [layer[a, b] for layer, a, b in zip(later, path, path[1:], strict=False)]
+            start = starts[path[0]] if network.gates is None else starts[path[0], path[-1]]
+            squares += start * np.prod(weights) ** 2
+        penalty += np.sqrt(squares)
+    return F, penalty
+
+
+def losses_of(case, F):
+    Y = case.targets
     if case.loss == "squared_error":
         losses = (F - Y) ** 2 / 2
     elif case.loss == "huber":
@@ -121,7 +149,7 @@ def objective_of(case, model):
         losses = np.logaddexp(0, -Y * F)
     else:
         losses = Y * (logsumexp(F, axis=1, keepdims=True) - F)
-    return case.shares @ losses.sum(axis=1) + case.alpha * penalty
+    return losses.sum(axis=1)
 
 
 def optimum_of_scope(case, model):

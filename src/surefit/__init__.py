@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from surefit.estimators import (
         GatedReLUClassifier,
         GatedReLURegressor,
+        ParallelReLUClassifier,
+        ParallelReLURegressor,
         ReLUClassifier,
         ReLURegressor,
         regularization_path,
@@ -22,6 +24,8 @@ __version__ = "0.1.0"
 __all__ = [
     "GatedReLUClassifier",
     "GatedReLURegressor",
+    "ParallelReLUClassifier",
+    "ParallelReLURegressor",
     "ReLUClassifier",
     "ReLURegressor",
     "TabularClassifier",
@@ -40,6 +44,8 @@ __all__ = [
 _HOMES = {
     "GatedReLUClassifier": "estimators",
     "GatedReLURegressor": "estimators",
+    "ParallelReLUClassifier": "estimators",
+    "ParallelReLURegressor": "estimators",
     "ReLUClassifier": "estimators",
     "ReLURegressor": "estimators",
     "TabularClassifier": "tabular",

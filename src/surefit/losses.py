@@ -42,6 +42,10 @@ class Loss(ABC):
     def outside_domain(self, R: Array, Y: Array) -> Array:
         """True wherever the conjugate at `-R` is infinite."""
 
+    def largest_slope(self, n_outputs: int) -> float:
+        """The most that a row's loss changes for a unit move of its outputs."""
+        return np.inf
+
     def best_constant(self, rows: Rows) -> NDArray:
         """The prediction, (c,), that is best when it must be the same for all rows."""
         # Measuring from one of the targets makes the mean of equal targets exact.
@@ -102,6 +106,9 @@ class Huber(SquaredError):
     def outside_domain(self, R: Array, Y: Array) -> Array:
         return ~(namespace(R).abs(R) <= self.delta * (1 + _ROUNDING))
 
+    def largest_slope(self, n_outputs: int) -> float:
+        return self.delta * n_outputs**0.5
+
     def best_constant(self, rows: Rows) -> NDArray:
         def pull(block: Block, constant: float, output: int) -> Array:
             residuals = self.evaluate(constant + 0 * block.Y, block.Y)[1]
@@ -157,6 +164,9 @@ class Logistic(Loss):
     def outside_domain(self, R: Array, Y: Array) -> Array:
         return ~((R * Y >= 0) & (R * Y <= 1 + _ROUNDING))
 
+    def largest_slope(self, n_outputs: int) -> float:
+        return 1.0
+
     def best_constant(self, rows: Rows) -> NDArray:
         positive = rows.sum(_weighted_targets, -1.0)
         negative = -rows.sum(_weighted_targets, 1.0)
@@ -187,6 +197,9 @@ class Softmax(Loss):
         size = xp.sum(xp.abs(R), axis=1, keepdims=True)
         sums_to_zero = xp.abs(xp.sum(R, axis=1, keepdims=True)) <= _ROUNDING * size
         return ~(xp.where(Y > 0, R <= 1 + _ROUNDING, R <= 0) & sums_to_zero)
+
+    def largest_slope(self, n_outputs: int) -> float:
+        return 2**0.5
 
     def best_constant(self, rows: Rows) -> NDArray:
         logits = np.log(rows.sum(_weighted_targets, 0.0))

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from oracle import SOLVERS, TASKS, make_case, objective_of
+from oracle import PARALLEL_SOLVERS, SOLVERS, TASKS, make_case, objective_of
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import surefit
 
 pytestmark = pytest.mark.filterwarnings("error")
-each_solver = pytest.mark.parametrize("solver", SOLVERS)
+each_solver = pytest.mark.parametrize("solver", SOLVERS + PARALLEL_SOLVERS)
 
 
 def fit_and_listen(case, solver, **parameters):
@@ -25,7 +25,7 @@ def fit_and_listen(case, solver, **parameters):
     return model, " ".join(str(warning.message) for warning in caught)
 
 
-@pytest.mark.parametrize("solver", ["gated", "cones", "neurons"])
+@pytest.mark.parametrize("solver", ["gated", "cones", "neurons", "gated parallel"])
 def test_wide_data_with_almost_no_penalty_reach_a_relative_gap(solver):
     case = make_case("squared_error", 1, n=20, features=40, n_gates=8, alpha=1e-8)
     model, message = fit_and_listen(case, solver)
@@ -137,7 +137,9 @@ def test_float32_with_mostly_zero_columns_has_a_float64_certificate(solver):
     assert case.verify(model).ok
 
 
-@pytest.mark.parametrize("kind", [surefit.GatedReLUClassifier, surefit.ReLUClassifier])
+@pytest.mark.parametrize(
+    "kind", [surefit.GatedReLUClassifier, surefit.ReLUClassifier, surefit.ParallelReLUClassifier]
+)
 def test_a_row_of_weight_zero_has_no_influence(kind):
     case = make_case("log_loss", 3)
     plain = kind(random_state=0).fit(case.X, case.y)

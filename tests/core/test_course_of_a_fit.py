@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from oracle import SOLVERS, make_case
+from oracle import PARALLEL_SOLVERS, SOLVERS, make_case
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -15,7 +15,7 @@ from surefit.search import grow, relu_fit
 from surefit.solvers import proximal
 from surefit.solvers.monitor import Monitor
 
-each_solver = pytest.mark.parametrize("solver", SOLVERS)
+each_solver = pytest.mark.parametrize("solver", SOLVERS + PARALLEL_SOLVERS)
 
 
 def press_ctrl_c(monkeypatch, at_steps):

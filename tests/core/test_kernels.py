@@ -47,7 +47,8 @@ def test_the_fused_layer(seed, n, d, c):
     X, Z = rng.standard_normal((n, d)), rng.standard_normal((n, c))
     fused, plain = FusedLayer(X.astype(np.float32), {}), PlainLayer(X)
     for m in rng.integers(0, 14, 3):
-        atoms = rng.standard_normal((m, d)), rng.standard_normal((m, c)), rng.uniform(0.1, 1, m)
+        hidden, output = rng.standard_normal((m, d)), rng.standard_normal((m, c))
+        atoms = hidden, None, output, rng.uniform(0.1, 1, m)
         np.testing.assert_allclose(fused.outputs(*atoms), plain.outputs(*atoms), atol=1e-4)
         for ours, expected in zip(fused.pull_back(Z), plain.pull_back(Z), strict=True):
             np.testing.assert_allclose(ours, expected, atol=2e-3)

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from oracle import SOLVERS, make_case
+from oracle import PARALLEL_SOLVERS, SOLVERS, make_case
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -14,17 +14,16 @@ import surefit
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    "name", ["GatedReLURegressor", "GatedReLUClassifier", "ReLURegressor", "ReLUClassifier"]
-)
-def test_every_check_passes_at_the_defaults(name):
-    results = check_estimator(getattr(surefit, name)(), on_fail=None)
+@pytest.mark.parametrize("task", ["Regressor", "Classifier"])
+@pytest.mark.parametrize("network", ["GatedReLU", "ReLU", "ParallelReLU"])
+def test_every_check_passes_at_the_defaults(network, task):
+    results = check_estimator(getattr(surefit, network + task)(), on_fail=None)
     assert len(results) > 50
     assert [r["check_name"] for r in results if r["status"] not in ("passed", "skipped")] == []
 
 
 @pytest.mark.parametrize(("loss", "count"), [("huber", 1), ("squared_hinge", 3)])
-@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("solver", SOLVERS + PARALLEL_SOLVERS)
 def test_clone_pickle_and_grid_search_keep_unusual_arguments(solver, loss, count):
     case = make_case(loss, count, n=45, bias=False, fit_intercept=False)
     estimator = case.estimator(solver, tol=1e-3, max_iter=150, max_time=600)

@@ -57,6 +57,18 @@ def at_root(m: int, rank: int) -> tuple[Path, Cones]:
 
 
 @kernel
+def enter(normals: NDArray, n_walls: int, thin: float, path: Path, cones: Cones) -> float:
+    """Start in the cone inside the first walls, with no way back. Bounds its thickness."""
+    for plane in range(n_walls):
+        _set_wall(cones.walls, plane, normals, plane, 1)
+        path.signs[plane] = 1
+    path.stop[n_walls] = len(normals)
+    for k in range(cones.basis.shape[1]):
+        cones.basis[n_walls - 1, k, k] = 1
+    return _narrow(cones, n_walls - 1, n_walls, thin)
+
+
+@kernel
 def advance(
     normals: NDArray,
     thin: float,

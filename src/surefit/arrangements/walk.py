@@ -21,11 +21,12 @@ def proved_thickness(measured: float, rank: int) -> float:
 class Walk:
     """Lists the cells on the positive side of the first of these unit normals, (m, rank).
 
+    With `n_walls`, they are the cells on the positive side of that many of the first normals.
     A cell is left out only if it is no thicker than `thickness`, which is final when the walk ends.
     """
 
-    def __init__(self, normals: NDArray) -> None:
-        self._normals = np.ascontiguousarray(normals)
+    def __init__(self, normals: NDArray, n_walls: int = 0) -> None:
+        self._normals, self._n_walls = np.ascontiguousarray(normals), n_walls
         self._thickest_dropped = 0.0
 
     @property
@@ -46,6 +47,10 @@ class Walk:
         room = min(max(_CHUNK_ENTRIES // max(width, m), 1), _CHUNK_CELLS)
         path, cones = tree.at_root(m, rank)
         depth, cursor = 0, m
+        if self._n_walls:
+            depth = cursor = self._n_walls
+            if (thickness := tree.enter(self._normals, depth, THIN, path, cones)) <= THIN:
+                self._thickest_dropped, depth = thickness, -1
         while depth >= 0:
             signs, centres = np.empty((room, m), dtype=np.int8), np.empty((room, rank))
             depth, cursor, found, thickest = tree.advance(

@@ -24,9 +24,8 @@ from surefit.certificates.prices import (
 )
 from surefit.certificates.problem import Problem, score_outputs
 from surefit.certificates.record import Certificate, Scope, Status
-from surefit.networks import GatedNetwork, Network, ReLUNetwork
-from surefit.networks.atoms import Atoms, unit_rows
-from surefit.networks.relu_atoms import ReLUFamily
+from surefit.networks import GatedNetwork, Network, ParallelNetwork
+from surefit.networks.atoms import AtomFamily, Atoms, Gates, unit_rows
 from surefit.rows import Array, Block
 
 # Small blocks fit the cache, and short sums keep the allowance for rounding small.
@@ -42,7 +41,7 @@ class Claim:
 
     problem: Problem
     network: Network
-    bias: bool
+    family: AtomFamily
     scope: Scope
     patterns: PatternProof | None = None
     proved_price: float = np.inf  # For the scope `global`, whose search is too costly to repeat.
@@ -52,7 +51,8 @@ class Claim:
             outputs = self.network.predict(block.X[:, : self.network.n_features])
             return score_outputs(block, self.problem.loss, outputs)
 
-        return float(self.problem.rows.sum(loss)) + self.problem.alpha * self.network.penalty
+        penalty = self.problem.alpha * self.family.discount * self.network.penalty
+        return float(self.problem.rows.sum(loss)) + penalty
 
     def use_dual(self, dual: NDArray) -> None:
         """Make z (n, c) the point that `price` and the functions of `dual` speak of."""
@@ -61,16 +61,17 @@ class Claim:
         rows.assign("dual", dual / np.where(weight > 0, weight, 1))
 
     def price(self) -> Price:
-        if isinstance(self.network, GatedNetwork):
-            return price_of_gates(self.problem, self.network.gates)
+        family = self.family
+        if (gates := gates_of(self.network)) is not None:
+            return price_of_gates(self.problem, family, gates)
         if self.scope == Scope.GLOBAL:
             # The search saw merged rows. A recheck sums all of them, and allows for that.
-            room = 4 * self.problem.rows.n_rows * EPSILON * size_of_terms(self.problem)
-            return with_rounding(self.problem, np.array([self.proved_price + room]))
-        family = ReLUFamily(self.bias)
+            room = 4 * family.slots * self.problem.rows.n_rows * EPSILON
+            price = self.proved_price + room * size_of_terms(self.problem)
+            return with_rounding(self.problem, np.array([price]), family.n_nodes)
         if self.patterns is not None:
             return price_of_patterns(self.problem, family, self.patterns)
-        return price_of_neurons(self.problem, family, family.atoms(self.network).hidden)
+        return price_of_neurons(self.problem, family, family.atoms(self.network).gates)
 
     def gap(self, objective: float, lower_bound: float) -> float:
         if objective - lower_bound <= _NEGLIGIBLE_GAP * objective or objective <= self.rounding():
@@ -92,13 +93,15 @@ class Claim:
 
         Rows sit on kinks, so a neuron may disagree with its mask by a share of its own output.
         """
-        assert self.patterns is not None and isinstance(self.network, ReLUNetwork)
-        atoms, rows = ReLUFamily(self.bias).atoms(self.network), self.problem.rows
+        assert self.patterns is not None
+        atoms, rows = self.family.atoms(self.network), self.problem.rows
         atoms = atoms.take(atoms.strengths > 0)
         rows.assign("masks", self.patterns.masks)
-        mismatch, size = rows.sum(_mismatch, atoms.hidden)
+        mismatch, size = rows.sum(_mismatch, self.family, *atoms.gates)
         cosines = unit_rows(atoms.output) @ self.patterns.directions.T
-        return atoms.take(~((mismatch <= tolerance * size) & (cosines >= 1 - 1e-12)).any(axis=1))
+        fits = (mismatch <= tolerance * size) & (cosines >= 1 - 1e-12)
+        fits &= atoms.signs @ self.patterns.signs.T == self.family.n_signs
+        return atoms.take(~fits.any(axis=1))
 
     def certify(self, dual: NDArray, *, tol: float, limit: Status | None) -> Certificate:
         """Shrink `dual` until it proves a bound. `limit` is what cut the fit short, if anything."""
@@ -110,11 +113,15 @@ class Claim:
 
     def _with(self, atoms: Atoms) -> PatternProof:
         assert self.patterns is not None
-        masks = self.problem.rows.gather(lambda block: block.X @ atoms.hidden.T > 0)
+        masks = self.problem.rows.gather(
+            lambda block: self.family.inputs(block.X, *atoms.gates) > 0
+        )
+        unused = csc_array((len(masks) * self.family.n_nodes, len(atoms)))
         return PatternProof(
-            np.hstack([self.patterns.masks, masks]),
+            np.hstack([self.patterns.masks, masks if self.family.widths else masks[:, :, 0]]),
             np.vstack([self.patterns.directions, unit_rows(atoms.output)]),
-            hstack([self.patterns.multipliers, csc_array(masks.shape)], format="csc"),
+            hstack([self.patterns.multipliers, unused], format="csc"),
+            np.vstack([self.patterns.signs, atoms.signs]),
         )
 
     def _certify(self, dual: NDArray, tol: float, limit: Status | None) -> Certificate:
@@ -132,7 +139,8 @@ class Claim:
         bound = min(bound, objective)
         gap = self.gap(objective, bound)
         status = limit or (Status.CONVERGED if gap <= tol else Status.STALLED)
-        certificate = Certificate(objective, bound, gap, self.scope, status, shrink * dual)
+        figures, widths = (objective, bound, gap, self.scope, status), self.family.widths
+        certificate = Certificate(*figures, shrink * dual, widths=widths)
         if self.patterns is None:
             return certificate
         return replace(
@@ -140,11 +148,21 @@ class Claim:
             masks=self.patterns.masks,
             directions=self.patterns.directions,
             multipliers=shrink * self.patterns.multipliers,
+            signs=self.patterns.signs if widths else None,
         )
 
 
-def _mismatch(block: Block, hidden: NDArray) -> tuple[NDArray, NDArray]:
-    """For each neuron and pattern, the summed `|x . u|` where they disagree; and over all rows."""
-    products = hidden @ (block.X * (block.weight > 0)).T
-    active = np.maximum(products, 0).sum(axis=1, keepdims=True)
-    return active - products @ block.state["masks"], np.abs(products).sum(axis=1, keepdims=True)
+def gates_of(network: Network) -> Gates | None:
+    if isinstance(network, GatedNetwork):
+        return Gates.unsigned(network.gates.T)
+    if isinstance(network, ParallelNetwork) and network.gates is not None:
+        return Gates(*network.gate_atoms())
+    return None
+
+
+def _mismatch(block: Block, family: AtomFamily, *atoms: NDArray) -> tuple[NDArray, NDArray]:
+    """For each atom and pattern, the summed sizes of the inputs where they disagree; and of all."""
+    inputs = family.inputs(block.X * (block.weight > 0), *atoms)
+    agreement = np.tensordot(inputs, np.atleast_3d(block.state["masks"]), axes=([0, 2], [0, 2]))
+    active, size = (part.sum(axis=(0, 2)) for part in (np.maximum(inputs, 0), np.abs(inputs)))
+    return active[:, None] - agreement, size[:, None]

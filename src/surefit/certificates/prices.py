@@ -12,9 +12,8 @@ from scipy.sparse import coo_array, csc_array
 
 from surefit.certificates.dual import EPSILON, imbalance
 from surefit.certificates.problem import Problem
-from surefit.networks.atoms import AtomFamily, unit_rows
+from surefit.networks.atoms import AtomFamily, Gates, unit_rows
 from surefit.networks.features import DenseFeatures
-from surefit.networks.inputs import open_gates
 from surefit.rows import Array, Block, namespace
 
 
@@ -28,26 +27,32 @@ class Price:
 
 @dataclass(frozen=True)
 class PatternProof:
-    """masks (n, P), unit output directions (P, c), and non-negative multipliers (n, P)."""
+    """masks (n, P), unit output directions (P, c), and non-negative multipliers (n, P).
+
+    Subnetworks have masks (n, P, nodes), multipliers (n * nodes, P) and signs (P, nodes).
+    """
 
     masks: NDArray
     directions: NDArray
     multipliers: csc_array
+    signs: NDArray
 
 
-def price_of_gates(problem: Problem, gates: NDArray) -> Price:
-    correlations = problem.rows.sum(_gate_correlations, gates)
-    return with_rounding(problem, np.linalg.norm(correlations, axis=(1, 2)))
+def price_of_gates(problem: Problem, family: AtomFamily, gates: Gates) -> Price:
+    squares = np.sum(problem.rows.sum(_gate_correlations, family, *gates) ** 2, axis=(1, 2))
+    prices = np.sqrt(squares.reshape(-1, family.slots).sum(axis=1))
+    return with_rounding(problem, prices, family.n_nodes)
 
 
-def price_of_neurons(problem: Problem, family: AtomFamily, hidden: NDArray) -> Price:
-    correlations = problem.rows.sum(_neuron_correlations, family, unit_rows(hidden))
-    return with_rounding(problem, np.linalg.norm(correlations, axis=1))
+def price_of_neurons(problem: Problem, family: AtomFamily, neurons: Gates) -> Price:
+    hidden = unit_rows(neurons.hidden)
+    correlations = problem.rows.sum(_neuron_correlations, family, hidden, neurons.signs)
+    return with_rounding(problem, np.linalg.norm(correlations, axis=1), family.n_nodes)
 
 
 def price_of_patterns(problem: Problem, family: AtomFamily, proof: PatternProof) -> Price:
     """Inside a cone, `q . u <= (q + A' mu) . u` for any multipliers `mu >= 0`."""
-    cones = family.cones(problem.rows.gather(lambda block: block.X), proof.masks)
+    cones = family.cones(problem.rows.gather(lambda block: block.X), proof.masks, proof.signs)
     problem.rows.assign("masks", cones.masks)
     directions = np.repeat(unit_rows(proof.directions), family.slots, axis=0)
     q = problem.rows.sum(_directed_correlations, directions)
@@ -58,19 +63,19 @@ def price_of_patterns(problem: Problem, family: AtomFamily, proof: PatternProof)
     np.add.at(q, entries.col, pushes)
     push_sizes = np.bincount(entries.col, np.linalg.norm(pushes, axis=1))
     n_terms = np.bincount(entries.col).max(initial=0)
-    price = with_rounding(problem, np.linalg.norm(q, axis=1))
+    price = with_rounding(problem, np.linalg.norm(q, axis=1), family.n_nodes)
     extra = (n_terms + 2) * EPSILON * push_sizes.max(initial=0)
     return Price(price.value, price.rounding + float(extra))
 
 
-def with_rounding(problem: Problem, prices: NDArray) -> Price:
+def with_rounding(problem: Problem, prices: NDArray, n_nodes: int = 1) -> Price:
     rows, value = problem.rows, float(prices.max(initial=0))
     if not len(prices):
         return Price(0.0, 0.0)
     # A sum of k terms is off by at most k / 2 epsilons times the sum of their sizes. The exactly
     # balanced dual point, which is the one that proves the bound, differs by the imbalance.
     n_terms = rows.block_rows + rows.n_rows // rows.block_rows + rows.n_columns * rows.n_outputs
-    relative = (n_terms + 128) * EPSILON + 4 * imbalance(problem)
+    relative = n_nodes * ((n_terms + 128) * EPSILON + 4 * imbalance(problem))
     return Price(value, relative * (value + size_of_terms(problem)))
 
 
@@ -83,12 +88,12 @@ def _z(block: Block) -> Array:
     return block.weight * block.state["dual"]
 
 
-def _gate_correlations(block: Block, gates: Array) -> Array:
-    return DenseFeatures(open_gates(block.X, gates), block.X).correlations(_z(block))
+def _gate_correlations(block: Block, family: AtomFamily, *gates: Array) -> Array:
+    return DenseFeatures(family.slot_masks(block.X, *gates), block.X).correlations(_z(block))
 
 
-def _neuron_correlations(block: Block, family: AtomFamily, hidden: Array) -> Array:
-    return family.activations(block.X, hidden).T @ _z(block)
+def _neuron_correlations(block: Block, family: AtomFamily, *neurons: Array) -> Array:
+    return family.activations(block.X, *neurons).T @ _z(block)
 
 
 def _directed_correlations(block: Block, directions: Array) -> Array:

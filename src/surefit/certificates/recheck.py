@@ -6,15 +6,16 @@ Each test is written so that NaN fails it.
 import numpy as np
 from scipy.sparse import csc_array
 
-from surefit.certificates.claims import KINK_TOLERANCE, MAX_IMBALANCE, Claim
+from surefit.certificates.claims import KINK_TOLERANCE, MAX_IMBALANCE, Claim, gates_of
 from surefit.certificates.dual import EPSILON, dual_value, imbalance, rows_outside_domain
 from surefit.certificates.prices import PatternProof
 from surefit.certificates.problem import Problem
 from surefit.certificates.recheck_global import check_global_price
 from surefit.certificates.record import Certificate, Scope, Status
 from surefit.certificates.verdicts import CHANGED, Inconclusive, Refuted, check_time
-from surefit.networks import GatedNetwork, Network, ReLUNetwork
-from surefit.networks.relu_atoms import ReLUFamily
+from surefit.networks import GatedNetwork, Network, ParallelNetwork
+from surefit.networks.atoms import AtomFamily
+from surefit.networks.subnetworks import SubnetworkFamily
 from surefit.rows import Array, Block
 from surefit.runtime.deadline import Deadline
 
@@ -27,13 +28,14 @@ def recheck(
     network: Network,
     problem: Problem,
     *,
-    bias: bool,
+    family: AtomFamily,
     tol: float,
     deadline: Deadline,
 ) -> None:
     """Return if the certificate holds; otherwise raise `Refuted` or `Inconclusive`."""
-    _check_architecture(certificate.scope, network, problem, bias)
-    claim = Claim(problem, network, bias, certificate.scope)
+    _check_family(certificate, network, family)
+    _check_architecture(certificate.scope, network, problem, family)
+    claim = Claim(problem, network, family, certificate.scope)
     _check_objective(claim, certificate)
     _check_gap(claim, certificate, tol)
     if certificate.dual is None:
@@ -43,8 +45,8 @@ def recheck(
         )
     check_time(deadline)
     if certificate.scope == Scope.PATTERNS:
-        proof = _pattern_proof(certificate, problem)
-        claim = Claim(problem, network, bias, certificate.scope, proof)
+        proof = _pattern_proof(certificate, problem, family)
+        claim = Claim(problem, network, family, certificate.scope, proof)
         if len(strays := claim.strays(KINK_TOLERANCE)):
             raise Refuted(
                 f"{len(strays)} of the neurons have none of the certified patterns and output "
@@ -53,14 +55,31 @@ def recheck(
         check_time(deadline)
     _check_dual(claim, certificate)
     if certificate.scope == Scope.GLOBAL:
-        assert isinstance(network, ReLUNetwork)
-        check_global_price(problem, ReLUFamily(bias).atoms(network), deadline)
+        check_global_price(problem, family, family.atoms(network), certificate.basis, deadline)
     else:
         _check_price(claim)
 
 
-def _check_architecture(scope: Scope, network: Network, problem: Problem, bias: bool) -> None:
-    gated = isinstance(network, GatedNetwork)
+def _check_family(certificate: Certificate, network: Network, family: AtomFamily) -> None:
+    if certificate.widths != family.widths:
+        raise Refuted(
+            f"The certificate is for the widths {certificate.widths}, and the model has "
+            f"{family.widths}. The scope has been widened or changed."
+        )
+    fits = family.widths is None
+    if isinstance(network, ParallelNetwork):
+        fits = isinstance(family, SubnetworkFamily) and family.has_form_of(network)
+    if not fits:
+        raise Refuted(
+            "The network's layers do not have the form that its certificate covers. The weights "
+            "or the widths have changed."
+        )
+
+
+def _check_architecture(
+    scope: Scope, network: Network, problem: Problem, family: AtomFamily
+) -> None:
+    gated, bias = gates_of(network) is not None, family.bias
     if scope not in ((Scope.GATES,) if gated else (Scope.NEURONS, Scope.PATTERNS, Scope.GLOBAL)):
         raise Refuted(
             f"The certificate claims the scope '{scope}', which its proof does not cover."
@@ -74,9 +93,12 @@ def _check_architecture(scope: Scope, network: Network, problem: Problem, bias: 
         raise Refuted("The network has an intercept, but the bound is for networks without one.")
     if isinstance(network, GatedNetwork):
         bias_fits = network.bias == bias
+    elif isinstance(network, ParallelNetwork) and network.gates is not None:
+        bias_fits = network.gates.shape[1] == network.n_features + bias
+        bias_fits &= bias or not network.hidden_bias.any()
     else:
         bias_fits = bias or not network.hidden_bias.any()
-        atoms = ReLUFamily(bias).atoms(network)
+        atoms = family.atoms(network)
         sizes = np.array([np.abs(part).max(axis=1) for part in (atoms.hidden, atoms.output)])
         if np.any((sizes > 0) & (sizes < _SMALLEST_NEURON)):
             raise Refuted("Some neurons' weights are too small for their lengths to be computed.")
@@ -88,7 +110,7 @@ def _check_objective(claim: Claim, certificate: Certificate) -> None:
     objective = claim.objective()
     # Another machine may round each output differently, by an amount that its terms' sizes set.
     rows, network = claim.problem.rows, claim.network
-    noise = (rows.n_columns + 16) * EPSILON * rows.sum(_output_noise, network)
+    noise = (rows.n_columns + 16) * EPSILON * rows.sum(_output_noise, network, claim.family)
     allowed = AGREEMENT * objective + min(noise, 1e-6 * objective) + claim.rounding()
     if not abs(objective - certificate.objective) <= allowed < np.inf:
         raise Refuted(
@@ -97,8 +119,9 @@ def _check_objective(claim: Claim, certificate: Certificate) -> None:
         )
 
 
-def _output_noise(block: Block, network: Network) -> Array:
-    terms = np.linalg.norm(block.X, axis=1) * network.penalty + np.abs(network.output_bias).max()
+def _output_noise(block: Block, network: Network, family: AtomFamily) -> Array:
+    slope = network.penalty * family.discount * family.slots**0.5
+    terms = np.linalg.norm(block.X, axis=1) * slope + np.abs(network.output_bias).max()
     return terms @ np.abs(block.weight * block.state["residuals"]).sum(axis=1)
 
 
@@ -117,7 +140,7 @@ def _check_gap(claim: Claim, certificate: Certificate, tol: float) -> None:
         raise Refuted(f"The status is 'converged', but the gap of {gap:.3g} is above tol={tol:g}.")
 
 
-def _pattern_proof(certificate: Certificate, problem: Problem) -> PatternProof:
+def _pattern_proof(certificate: Certificate, problem: Problem, family: AtomFamily) -> PatternProof:
     masks, directions = certificate.masks, certificate.directions
     if masks is None or directions is None or certificate.multipliers is None:
         raise Refuted(
@@ -126,16 +149,23 @@ def _pattern_proof(certificate: Certificate, problem: Problem) -> PatternProof:
     masks, directions = np.asarray(masks), np.asarray(directions)
     multipliers = csc_array(certificate.multipliers, dtype=np.float64)
     n, c = problem.rows.n_rows, problem.rows.n_outputs
-    shapes = masks.shape, directions.shape, multipliers.shape
-    if masks.dtype != bool or shapes != ((n, len(directions)), (len(directions), c), masks.shape):
+    count, nodes = len(directions), family.n_nodes
+    signs = np.zeros((count, 0)) if certificate.signs is None else np.asarray(certificate.signs)
+    shapes = masks.shape, directions.shape, multipliers.shape, signs.shape
+    mask_shape = (n, count, nodes) if family.widths else (n, count)
+    wanted = mask_shape, (count, c), (n * nodes, count), (count, family.n_signs)
+    if masks.dtype != bool or shapes != wanted:
         raise Refuted("The masks, directions and multipliers do not have the shape of these data.")
+    if not (np.all(np.abs(signs) == 1) and np.all(signs[:, -1:] == 1)):
+        raise Refuted("The patterns' signs must be 1 or -1, and the last one 1.")
     if not np.all(multipliers.data >= 0):
         raise Refuted("Some multipliers are negative, so they do not bound the price.")
-    if multipliers[problem.rows.gather(lambda block: block.weight[:, 0] == 0)].count_nonzero():
+    weightless = problem.rows.gather(lambda block: block.weight[:, 0] == 0)
+    if multipliers[np.repeat(weightless, nodes)].count_nonzero():
         raise Refuted("A row of weight zero has a multiplier, but such rows constrain nothing.")
     if not np.all(np.abs(np.linalg.norm(directions, axis=1) - 1) <= AGREEMENT):
         raise Refuted("Some output directions do not have length 1.")
-    return PatternProof(masks, directions, multipliers)
+    return PatternProof(masks, directions, multipliers, signs)
 
 
 def _check_dual(claim: Claim, certificate: Certificate) -> None:

@@ -49,6 +49,13 @@ _CLAIMS = {
     Scope.GLOBAL: ("two-layer ReLU network of any width", "test error is not covered"),
 }
 
+_PARALLEL_CLAIMS = {
+    Scope.NEURONS: "network with these subnetworks' hidden layers",
+    Scope.PATTERNS: "parallel network with these activation patterns, signs and output directions",
+    Scope.GATES: "gated parallel network on these gates",
+    Scope.GLOBAL: "parallel network of widths {widths}, with any number of subnetworks,",
+}
+
 WEAK_GAP = 0.1
 _WEAK = "this bound is weak, so it says little about how good the network is"
 
@@ -68,6 +75,10 @@ class Certificate:
 
     The proof is `dual` (n, c) and, for the scope `patterns`, `masks` (n, P), `directions` (P, c)
     and `multipliers` (n, P). All four are None in a model that was saved without its proof.
+
+    A parallel network's certificate has its `widths`. Its masks are (n, P, nodes), its multipliers
+    (n * nodes, P), and they come with `signs` (P, nodes). A global proof that searched only some
+    directions of X has their `basis` (d, r).
     """
 
     objective: float
@@ -79,9 +90,14 @@ class Certificate:
     masks: NDArray | None = field(default=None, repr=False)
     directions: NDArray | None = field(default=None, repr=False)
     multipliers: csc_array | None = field(default=None, repr=False)
+    widths: tuple[int, ...] | None = field(default=None, repr=False)
+    signs: NDArray | None = field(default=None, repr=False)
+    basis: NDArray | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         covered, left_open = _CLAIMS[self.scope]
+        if self.widths is not None:
+            covered = _PARALLEL_CLAIMS[self.scope].format(widths=self.widths)
         if self.masks is not None and not self.masks.shape[1]:
             covered, left_open = _NO_PATTERNS
         if self.scope == Scope.GLOBAL and self.gap > WEAK_GAP:

@@ -58,7 +58,9 @@ def compare(
         paid, network = alpha * network.penalty, difference_of_logits(network)
         excess = max(paid - given.alpha * network.penalty, 0.0)
 
-    start = Claim(given.as_given(), balanced(network, given.bias), given.bias, Scope.NEURONS)
+    start = Claim(
+        given.as_given(), balanced(network, given.family.bias), given.family, Scope.NEURONS
+    )
     objective = start.objective() + excess
     fit_from(start, model, X, y, sample_weight)
     notes = (

@@ -29,7 +29,7 @@ def balanced(network: ReLUNetwork, bias: bool) -> ReLUNetwork:
 def fit_from(start: Claim, model: Any, X: Any, y: Any, sample_weight: Any) -> None:
     """Fit `model`, leaving its arguments as they were. `start` is on the same problem."""
     assert isinstance(start.network, ReLUNetwork)
-    model.network_ = _strongest(start.network, start.bias)
+    model.network_ = _strongest(start.network, start.family.bias)
     model.set_params(warm_start=True).fit(X, y, sample_weight).set_params(warm_start=False)
     found = model.certificate_
     if found.objective <= start.objective():
@@ -67,7 +67,8 @@ def _carried_over(found: Certificate, start: Claim, tol: float) -> Certificate:
     assert found.dual is not None
     proof = None
     if found.masks is not None and found.directions is not None:
-        proof = PatternProof(found.masks, found.directions, found.multipliers)
+        signs = np.zeros((len(found.directions), 0))
+        proof = PatternProof(found.masks, found.directions, found.multipliers, signs)
     return replace(start, scope=found.scope, patterns=proof).certify(
         found.dual, tol=tol, limit=limit
     )

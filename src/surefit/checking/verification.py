@@ -96,7 +96,7 @@ def _recheck_member(
             estimator.certificate_,
             estimator.network_,
             given.as_given(),
-            bias=given.bias,
+            family=given.family,
             tol=estimator.tol,
             deadline=deadline,
         )

@@ -24,7 +24,9 @@ from surefit.estimators.validation import (
 )
 from surefit.losses import Loss
 from surefit.networks import Network
+from surefit.networks.atoms import AtomFamily
 from surefit.networks.inputs import append_ones
+from surefit.networks.relu_atoms import ReLUFamily
 from surefit.runtime.deadline import Deadline, interruptible
 from surefit.runtime.errors import InputError
 from surefit.runtime.progress import progress
@@ -100,8 +102,11 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
         Y, loss = self._targets(y, weight, reset=reset)
         check_consistent_length(rows, Y)
         rows = append_ones(rows) if self.bias else np.ascontiguousarray(rows)
-        bias, fit_intercept = bool(self.bias), bool(self.fit_intercept)
-        return TrainingSet(rows, Y, weight, loss, float(self.alpha), bias, fit_intercept)
+        family, fit_intercept = self._family(), bool(self.fit_intercept)
+        return TrainingSet(rows, Y, weight, loss, float(self.alpha), family, fit_intercept)
+
+    def _family(self) -> AtomFamily:
+        return ReLUFamily(bool(self.bias))
 
     def _outputs(self, X: ArrayLike) -> NDArray:
         check_is_fitted(self, "network_")
@@ -170,4 +175,4 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
 
     @abstractmethod
     def _largest_alpha(self, problem: Problem, rng: np.random.Generator) -> float:
-        """About the least alpha at which the network has no neurons."""
+        """About the least `Problem.alpha` at which the network has no neurons."""

@@ -10,6 +10,7 @@ from surefit.estimators.base import ConvexEstimator
 from surefit.estimators.tasks import ConvexClassifier, ConvexRegressor
 from surefit.estimators.validation import check_gates, is_count
 from surefit.networks import GatedNetwork
+from surefit.networks.atoms import Gates
 from surefit.search.fit import Fit
 from surefit.search.gated_fit import fit_gated, largest_gate_price, require_room_for_gates
 from surefit.search.standard_columns import StandardColumns
@@ -47,9 +48,8 @@ class _GatedEstimator(ConvexEstimator):
         return fit_gated(problem, gates, bias, monitor, start)
 
     def _largest_alpha(self, problem: Problem, rng: np.random.Generator) -> float:
-        return largest_gate_price(
-            problem, gate_matrix("gates", self.gates, problem, self.bias, rng)
-        )
+        gates = gate_matrix("gates", self.gates, problem, self.bias, rng)
+        return largest_gate_price(problem, self._family(), Gates.unsigned(gates.T))
 
 
 class GatedReLURegressor(_GatedEstimator, ConvexRegressor):

@@ -32,8 +32,8 @@ def regularization_path(
     """
     if not isinstance(estimator, ConvexEstimator):
         raise InputError(
-            f"{type(estimator).__name__} has no regularization path. Pass a ReLU or gated ReLU "
-            "regressor or classifier."
+            f"{type(estimator).__name__} has no regularization path. Pass a ReLU, gated or "
+            "parallel regressor or classifier."
         )
     model = clone(estimator).set_params(warm_start=True)
     if not isinstance(model.random_state, int | np.integer):
@@ -43,6 +43,7 @@ def regularization_path(
         model._check_parameters()
         problem = model._training_set(X, y, sample_weight, reset=True).merged().problem
         largest = model._largest_alpha(problem, np.random.default_rng(model._seed()))
+        largest *= model._family().discount
         alphas = (largest or model.alpha) * 0.5 ** np.arange(_DEFAULT_HALVINGS + 1)
     levels = [check_positive("alpha", alpha) for alpha in np.ravel(alphas).tolist()]
     if not levels:

@@ -1,100 +1,14 @@
 """Estimators for two-layer ReLU networks."""
 
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from surefit.certificates import Scope, Status
-from surefit.certificates.problem import Problem
-from surefit.estimators.base import ConvexEstimator
-from surefit.estimators.gated import gate_matrix
-from surefit.estimators.global_limits import (
-    MOST_UNTIMED_RANK,
-    UNTIMED_SECONDS,
-    require_listable,
-    require_provable,
-)
+from surefit.estimators.patterns import PatternEstimator
 from surefit.estimators.tasks import ConvexClassifier, ConvexRegressor
-from surefit.estimators.validation import CERTIFY_CHOICES, check_choice
-from surefit.networks import ReLUNetwork
-from surefit.networks.relu_atoms import ReLUFamily
-from surefit.runtime.deadline import Deadline
-from surefit.search.fit import Fit
-from surefit.search.gated_fit import largest_gate_price
-from surefit.search.global_fit import fit_all_patterns, fit_globally, judge_patterns
-from surefit.search.grow import largest_price_found
-from surefit.search.relu_fit import fit_grown, fit_patterns
-from surefit.solvers.monitor import Monitor
 
 
-class _ReLUEstimator(ConvexEstimator):
-    patterns: Any
-    certify: str
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        check_choice("certify", self.certify, CERTIFY_CHOICES)
-        if isinstance(self.patterns, str):
-            check_choice("patterns", self.patterns, ("grow", "all"))
-
-    def _search(
-        self,
-        problem: Problem,
-        monitor: Monitor,
-        rng: np.random.Generator,
-        start: ReLUNetwork | None,
-    ) -> Fit:
-        family = ReLUFamily(bool(self.bias))
-        scope = None if self.certify == "auto" else Scope(self.certify)
-        atoms = None if start is None else family.atoms(start).balanced()
-        named = self.patterns if isinstance(self.patterns, str) else None
-        if named == "all" or scope == Scope.GLOBAL:
-            X, n_outputs = problem.rows.gather(lambda block: block.X), problem.rows.n_outputs
-            if named == "all":
-                require_listable(X, n_outputs)
-            else:
-                require_provable(X, n_outputs, self.max_time)
-            if self.max_time is None:
-                monitor = replace(monitor, deadline=Deadline(UNTIMED_SECONDS))
-        if named == "all":
-            return fit_all_patterns(problem, family, scope, monitor, rng, atoms)
-        if named and scope == Scope.GLOBAL:
-            return fit_globally(problem, family, monitor, rng, atoms)
-        if named:
-            return fit_grown(problem, family, scope, monitor, rng, atoms)
-        gates = gate_matrix("patterns", self.patterns, problem, family.bias, rng)
-        if scope == Scope.GLOBAL:
-            return judge_patterns(problem, family, gates, monitor, rng, atoms)
-        return fit_patterns(problem, family, gates, scope, monitor, atoms)
-
-    def _cause_and_remedy(self, interrupted: bool) -> tuple[str, str]:
-        scope, status = self.certificate_.scope, self.certificate_.status
-        if status == Status.TIME_LIMIT and not interrupted:
-            if self.max_time is None:
-                return (
-                    f"could prove no more in {UNTIMED_SECONDS:g} s",
-                    "Set max_time to go further.",
-                )
-            if scope == Scope.GLOBAL:
-                remedy = "More time, fewer columns or a larger alpha would narrow it."
-                return f"could prove no more within max_time={self.max_time:g}", remedy
-        if status == Status.STALLED and scope == Scope.GLOBAL:
-            if not isinstance(self.patterns, str):
-                return "kept to the given patterns, and ended", 'patterns="grow" may do better.'
-            if self.n_features_in_ >= MOST_UNTIMED_RANK:
-                return "stalled", "A tight global bound needs fewer columns, or a larger alpha."
-        return super()._cause_and_remedy(interrupted)
-
-    def _largest_alpha(self, problem: Problem, rng: np.random.Generator) -> float:
-        if isinstance(self.patterns, str):
-            return largest_price_found(problem, ReLUFamily(bool(self.bias)), rng)
-        gates = gate_matrix("patterns", self.patterns, problem, self.bias, rng)
-        return largest_gate_price(problem, gates)
-
-
-class ReLURegressor(_ReLUEstimator, ConvexRegressor):
+class ReLURegressor(PatternEstimator, ConvexRegressor):
     """A two-layer ReLU network, trained as a convex program and returned with a certificate.
 
     It minimises the mean loss plus `alpha * sum_j |u_j| |a_j|`, which equals weight decay. The
@@ -166,7 +80,7 @@ class ReLURegressor(_ReLUEstimator, ConvexRegressor):
         self.random_state, self.verbose = random_state, verbose
 
 
-class ReLUClassifier(_ReLUEstimator, ConvexClassifier):
+class ReLUClassifier(PatternEstimator, ConvexClassifier):
     """A two-layer ReLU classifier, trained as a convex program and returned with a certificate.
 
     `loss` is "log_loss" (logistic, or softmax for more than two classes) or "squared_hinge" (one

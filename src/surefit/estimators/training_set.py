@@ -11,6 +11,7 @@ from surefit.certificates.claims import CHECKING_BLOCK_ROWS, Claim
 from surefit.certificates.prices import PatternProof
 from surefit.certificates.problem import Problem
 from surefit.losses import Loss
+from surefit.networks.atoms import AtomFamily
 from surefit.rows import Rows
 from surefit.rows.distinct import distinct_rows
 from surefit.search.fit import Fit
@@ -25,7 +26,7 @@ class TrainingSet:
     weight: NDArray
     loss: Loss
     alpha: float
-    bias: bool
+    family: AtomFamily
     fit_intercept: bool
 
     def as_given(self) -> Problem:
@@ -43,7 +44,7 @@ class TrainingSet:
         return self.weight / self.weight.sum()
 
     def _problem(self, rows: Rows) -> Problem:
-        return Problem(rows, self.loss, self.alpha, self.fit_intercept)
+        return Problem(rows, self.loss, self.alpha / self.family.discount, self.fit_intercept)
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,15 @@ class MergedSet:
         residuals = self.problem.rows.gather(lambda block: block.state["dual"])
         dual = given.shares[:, None] * residuals[self.inverse]
         proof = fit.patterns and self._on_given_rows(fit.patterns)
-        claim = Claim(given.as_given(), fit.network, given.bias, fit.scope, proof, fit.proved_price)
-        return claim.certify(dual, tol=tol, limit=fit.limit)
+        problem = given.as_given()
+        claim = Claim(problem, fit.network, given.family, fit.scope, proof, fit.proved_price)
+        return replace(claim.certify(dual, tol=tol, limit=fit.limit), basis=fit.basis)
 
     def _on_given_rows(self, proof: PatternProof) -> PatternProof:
         masks = proof.masks[self.inverse]
         masks[self.inverse < 0] = False
-        entries = coo_array(proof.multipliers)
-        multipliers = csc_array((entries.data, (self.first[entries.row], entries.col)), masks.shape)
+        entries, n_nodes = coo_array(proof.multipliers), self.given.family.n_nodes
+        row, node = np.divmod(entries.row, n_nodes)
+        places = self.first[row] * n_nodes + node, entries.col
+        multipliers = csc_array((entries.data, places), (len(masks) * n_nodes, masks.shape[1]))
         return replace(proof, masks=masks, multipliers=multipliers)

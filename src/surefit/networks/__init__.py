@@ -1,8 +1,9 @@
 """Frozen weights with a forward pass, and the atoms that they are made of."""
 
 from surefit.networks.gated import GatedNetwork
+from surefit.networks.parallel import ParallelNetwork
 from surefit.networks.relu import ReLUNetwork
 
-Network = GatedNetwork | ReLUNetwork
+Network = GatedNetwork | ParallelNetwork | ReLUNetwork
 
-__all__ = ["GatedNetwork", "Network", "ReLUNetwork"]
+__all__ = ["GatedNetwork", "Network", "ParallelNetwork", "ReLUNetwork"]

@@ -2,12 +2,12 @@
 
 An atom has `slots * d` hidden weights u and a scalar activation that is positively homogeneous in
 u. Inside its cone the activation is linear: a sum over its slots of a masked copy of X times that
-slot's weights. A ReLU neuron has one slot; a subnetwork with m first-layer units would have m. A
-family whose penalty is a multiple of `|u| |a|` puts that factor in its `Problem`'s alpha.
+slot's weights. A ReLU neuron has one slot; a subnetwork with m first-layer units has m. It
+also has fixed *signs*, which choose among the family's kinds of atom; a neuron has none.
 """
 
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,17 +15,42 @@ from numpy.typing import NDArray
 from surefit.rows import Array
 
 
+class Gates(NamedTuple):
+    """Atoms without their outputs, such as those that define patterns."""
+
+    hidden: NDArray
+    signs: NDArray
+
+    @classmethod
+    def unsigned(cls, hidden: NDArray) -> "Gates":
+        return cls(hidden, np.zeros((len(hidden), 0)))
+
+    def take(self, chosen: NDArray) -> "Gates":
+        return Gates(self.hidden[chosen], self.signs[chosen])
+
+
 @dataclass(frozen=True)
 class Atoms:
-    """A network in the making: hidden (m, slots * d), output (m, c) and intercept (c,)."""
+    """A network in the making: hidden (m, slots * d), output (m, c), intercept (c,) and signs."""
 
     hidden: NDArray
     output: NDArray
     intercept: NDArray
+    signs: NDArray = field(default_factory=lambda: np.zeros(0))
+
+    def __post_init__(self) -> None:
+        if self.signs.ndim == 1:
+            object.__setattr__(self, "signs", Gates.unsigned(self.hidden).signs)
 
     @classmethod
-    def none(cls, size: int, intercept: NDArray) -> "Atoms":
-        return cls(np.zeros((0, size)), np.zeros((0, len(intercept))), intercept)
+    def none(cls, family: "AtomFamily", n_columns: int, intercept: NDArray) -> "Atoms":
+        sizes = family.slots * n_columns, len(intercept), family.n_signs
+        hidden, output, signs = (np.zeros((0, size)) for size in sizes)
+        return cls(hidden, output, intercept, signs)
+
+    @property
+    def gates(self) -> Gates:
+        return Gates(self.hidden, self.signs)
 
     def __len__(self) -> int:
         return len(self.hidden)
@@ -36,18 +61,19 @@ class Atoms:
         return np.linalg.norm(self.hidden, axis=1) * np.linalg.norm(self.output, axis=1)
 
     def take(self, chosen: NDArray) -> "Atoms":
-        return Atoms(self.hidden[chosen], self.output[chosen], self.intercept)
+        return Atoms(self.hidden[chosen], self.output[chosen], self.intercept, self.signs[chosen])
 
     def joined(self, other: "Atoms") -> "Atoms":
-        hidden = np.vstack([self.hidden, other.hidden])
-        return Atoms(hidden, np.vstack([self.output, other.output]), self.intercept)
+        hidden, signs = map(np.vstack, zip(self.gates, other.gates, strict=True))
+        return Atoms(hidden, np.vstack([self.output, other.output]), self.intercept, signs)
+
+    def unit(self) -> "Atoms":
+        return replace(self, hidden=unit_rows(self.hidden), output=unit_rows(self.output))
 
     def with_strengths(self, strengths: NDArray) -> "Atoms":
         """The same directions, balanced so that |u| = |a|, without the atoms of strength zero."""
-        kept = strengths > 0
-        lengths = np.sqrt(strengths[kept])[:, None]
-        hidden, output = unit_rows(self.hidden[kept]), unit_rows(self.output[kept])
-        return Atoms(lengths * hidden, lengths * output, self.intercept)
+        unit, lengths = self.take(strengths > 0).unit(), np.sqrt(strengths[strengths > 0])[:, None]
+        return replace(unit, hidden=lengths * unit.hidden, output=lengths * unit.output)
 
     def balanced(self) -> "Atoms":
         return self.with_strengths(self.strengths)
@@ -56,7 +82,7 @@ class Atoms:
 class Layer(Protocol):
     """One block's rounded activations and their pullback."""
 
-    def outputs(self, hidden: Array, output: Array, widths: Array) -> Array:
+    def outputs(self, hidden: Array, signs: Array, output: Array, widths: Array) -> Array:
         """Outputs (n, c), with each atom's kinks rounded by a parabola of its width."""
 
     def pull_back(self, Z: Array) -> tuple[Array, Array]:
@@ -66,7 +92,9 @@ class Layer(Protocol):
 class Cones(Protocol):
     """The regions of hidden weights that keep P patterns: `normal . u >= 0` for each constraint."""
 
-    masks: NDArray  # (n, P * slots): the rows that each slot of each pattern sees.
+    @property
+    def masks(self) -> NDArray:
+        """(n, P * slots): the rows that each slot of each pattern sees."""
 
     @property
     def scale(self) -> NDArray:
@@ -82,20 +110,38 @@ class Cones(Protocol):
 class AtomFamily(Protocol):
     bias: bool  # The last column of X is a constant 1.
     slots: int
+    n_nodes: int  # The ReLUs in an atom.
+    n_signs: int
+    discount: float  # A network's penalty is its atoms' strengths over this, as is `Problem.alpha`.
 
-    def activations(self, X: Array, hidden: Array) -> Array:
+    @property
+    def widths(self) -> tuple[int, ...] | None:
+        """None for two layers."""
+
+    def activations(self, X: Array, hidden: Array, signs: Array) -> Array:
         """The exact activations, (n, m)."""
+
+    def inputs(self, X: NDArray, hidden: NDArray, signs: NDArray) -> NDArray:
+        """What each ReLU is given, (n, m, nodes)."""
 
     def layer(self, X: Array, workspace: dict[str, Array]) -> Layer:
         """Layers that share a workspace must each pull back before the next one's outputs."""
 
-    def draw(self, rows: NDArray, rng: np.random.Generator) -> NDArray:
-        """Random hidden weights for standardised columns, with a kink at each given row."""
+    def draw(self, rows: NDArray, rng: np.random.Generator) -> Gates:
+        """Random atoms for standardised columns, with a kink at each given row."""
 
-    def patterns(self, X: NDArray, hidden: NDArray) -> NDArray:
+    def patterns(self, X: NDArray, hidden: NDArray, signs: NDArray) -> NDArray:
         """The patterns of these atoms, as booleans with a row for each row of X."""
 
-    def cones(self, X: NDArray, patterns: NDArray) -> Cones: ...
+    def slot_masks(self, X: Array, hidden: Array, signs: Array) -> Array:
+        """(n, m * slots): the rows that each slot sees."""
+
+    def cones(self, X: NDArray, patterns: NDArray, signs: NDArray) -> Cones:
+        """Constraint `i * nodes + v` belongs to row i."""
+
+    def network(self, atoms: Atoms) -> Any: ...
+
+    def atoms(self, network: Any) -> Atoms: ...
 
 
 def unit_rows(matrix: NDArray) -> NDArray:

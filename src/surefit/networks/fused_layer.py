@@ -37,7 +37,7 @@ class FusedLayer:
         self._workspace = workspace
         self._scratch = aligned_zeros((2, 4, self._tile_rows), np.float32)
 
-    def outputs(self, hidden: NDArray, output: NDArray, widths: NDArray) -> NDArray:
+    def outputs(self, hidden: NDArray, signs: NDArray, output: NDArray, widths: NDArray) -> NDArray:
         self._widths = widths[:, None]
         self._output = _in_fours(output * self._widths)
         size = self._n_tiles * len(self._output) * self._tile_rows

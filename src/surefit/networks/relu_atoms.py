@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.networks.atoms import Atoms, Layer, unit_rows
+from surefit.networks.atoms import Atoms, Gates, Layer, unit_rows
 from surefit.networks.inputs import open_gates
 from surefit.networks.relu import ReLUNetwork
 from surefit.rows import Array, namespace
@@ -18,10 +18,14 @@ class ReLUFamily:
     """See `AtomFamily`."""
 
     bias: bool
-    slots: int = 1
+    slots = n_nodes = 1
+    n_signs, discount, widths = 0, 1.0, None
 
-    def activations(self, X: Array, hidden: Array) -> Array:
+    def activations(self, X: Array, hidden: Array, signs: Array) -> Array:
         return namespace(X).maximum(X @ hidden.T, 0.0)
+
+    def inputs(self, X: NDArray, hidden: NDArray, signs: NDArray) -> NDArray:
+        return (X @ hidden.T)[:, :, None]
 
     def layer(self, X: Array, workspace: dict[str, Array]) -> Layer:
         if isinstance(X, np.ndarray) and X.dtype == np.float32:
@@ -30,16 +34,18 @@ class ReLUFamily:
             return FusedLayer(X, workspace)
         return PlainLayer(X)
 
-    def draw(self, rows: NDArray, rng: np.random.Generator) -> NDArray:
+    def draw(self, rows: NDArray, rng: np.random.Generator) -> Gates:
         hidden = rng.standard_normal(rows.shape)
         if self.bias:
             hidden[:, -1] = -np.vecdot(hidden[:, :-1], rows[:, :-1])
-        return hidden
+        return Gates.unsigned(hidden)
 
-    def patterns(self, X: NDArray, hidden: NDArray) -> NDArray:
+    def patterns(self, X: Array, hidden: Array, signs: Array) -> Array:
         return open_gates(X, hidden.T)
 
-    def cones(self, X: NDArray, patterns: NDArray) -> "ReLUCones":
+    slot_masks = patterns
+
+    def cones(self, X: NDArray, patterns: NDArray, signs: NDArray) -> "ReLUCones":
         return ReLUCones(X, patterns)
 
     def network(self, atoms: Atoms) -> ReLUNetwork:
@@ -61,7 +67,7 @@ class PlainLayer:
     def __init__(self, X: Array) -> None:
         self._X = X
 
-    def outputs(self, hidden: Array, output: Array, widths: Array) -> Array:
+    def outputs(self, hidden: Array, signs: Array, output: Array, widths: Array) -> Array:
         xp = namespace(self._X)
         hidden, self._output, widths = (
             xp.astype(array, self._X.dtype) for array in (hidden, output, widths)
@@ -86,11 +92,7 @@ class ReLUCones:
 
     @cached_property
     def scale(self) -> NDArray:
-        lengths = np.linalg.norm(self._X, axis=1)
-        needed = distinct_rows(unit_rows(self._X), lengths).first
-        scale = np.zeros(len(lengths))
-        scale[needed] = 1 / lengths[needed]
-        return scale
+        return distinct_row_scales(self._X)
 
     @cached_property
     def _unit_columns(self) -> NDArray:
@@ -108,3 +110,12 @@ class ReLUCones:
     def normals(self, patterns: NDArray, constraints: NDArray) -> NDArray:
         sides = np.where(self.masks[constraints, patterns], 1.0, -1.0)
         return self._X[constraints] * sides[..., None]
+
+
+def distinct_row_scales(X: NDArray) -> NDArray:
+    """One over each row's length, or 0 for a row that is zero or repeats another's direction."""
+    lengths = np.linalg.norm(X, axis=1)
+    needed = distinct_rows(unit_rows(X), lengths).first
+    scale = np.zeros(len(lengths))
+    scale[needed] = 1 / lengths[needed]
+    return scale

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from numpy.typing import NDArray
+
 from surefit.certificates import Scope, Status
 from surefit.certificates.prices import PatternProof
 from surefit.networks import Network
@@ -12,7 +14,8 @@ from surefit.networks import Network
 class Fit:
     """A network and the scope that the dual point in the blocks' state is meant for.
 
-    `limit` is what cut the fit short, if anything did. The scope `global` needs `proved_price`.
+    `limit` is what cut the fit short, if anything did. The scope `global` needs `proved_price`,
+    and the `basis` of the directions that were searched, if they were not all.
     """
 
     network: Network
@@ -20,3 +23,4 @@ class Fit:
     limit: Status | None
     patterns: PatternProof | None = None
     proved_price: float = math.inf
+    basis: NDArray | None = None

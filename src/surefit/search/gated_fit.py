@@ -6,8 +6,10 @@ from numpy.typing import NDArray
 from surefit.certificates import Scope
 from surefit.certificates.problem import Problem
 from surefit.networks import GatedNetwork
+from surefit.networks.atoms import AtomFamily, Gates
 from surefit.networks.features import Features, masked_features
-from surefit.networks.inputs import open_gates
+from surefit.networks.relu_atoms import ReLUFamily
+from surefit.networks.subnetworks import SubnetworkFamily
 from surefit.rows import Array, Block
 from surefit.runtime.memory import require_memory
 from surefit.search.fit import Fit
@@ -19,16 +21,28 @@ from surefit.solvers.monitor import Monitor
 def fit_gated(
     problem: Problem, gates: NDArray, bias: bool, monitor: Monitor, start: GatedNetwork | None
 ) -> Fit:
-    design = Design(problem, _gated_features, gates)
+    design = _design(problem, ReLUFamily(bias), Gates.unsigned(gates.T))
     weights = None if start is None else (start.weights, start.output_bias)
     solution = solve_groups(design, monitor, weights)
     network = GatedNetwork(gates, solution.weights, solution.intercept, bias)
     return Fit(network, Scope.GATES, solution.limit)
 
 
-def largest_gate_price(problem: Problem, gates: NDArray) -> float:
+def fit_gated_subnetworks(
+    problem: Problem,
+    family: SubnetworkFamily,
+    gates: Gates,
+    monitor: Monitor,
+    start: tuple[NDArray, NDArray] | None,
+) -> Fit:
+    solution = solve_groups(_design(problem, family, gates), monitor, start)
+    network = family.gated_network(gates, solution.weights, solution.intercept)
+    return Fit(network, Scope.GATES, solution.limit)
+
+
+def largest_gate_price(problem: Problem, family: AtomFamily, gates: Gates) -> float:
     """The least alpha at which no gate is used."""
-    design = Design(problem, _gated_features, gates)
+    design = _design(problem, family, gates)
     design.move_to(np.zeros(design.shape), problem.best_constant)
     return float(np.linalg.norm(design.correlate("residuals")[0], axis=(1, 2)).max())
 
@@ -43,5 +57,9 @@ def require_room_for_gates(problem: Problem, count: int) -> None:
     )
 
 
-def _gated_features(block: Block, gates: Array) -> Features:
-    return masked_features(open_gates(block.X, gates), block.X)
+def _design(problem: Problem, family: AtomFamily, gates: Gates) -> Design:
+    return Design(problem, _gated_features, family, *gates, slots=family.slots)
+
+
+def _gated_features(block: Block, family: AtomFamily, hidden: Array, signs: Array) -> Features:
+    return masked_features(family.slot_masks(block.X, hidden, signs), block.X)

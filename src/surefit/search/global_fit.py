@@ -1,22 +1,22 @@
 """A ReLU network with one output, and a bound that covers all such networks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from surefit.certificates import Scope, Status
-from surefit.certificates.dual import dual_value, shrinkage
+from surefit.certificates.dual import dual_value
 from surefit.certificates.forecast import Forecast
 from surefit.certificates.ladder import MOST_BRANCHED_RANK, Ladder
 from surefit.certificates.peaks import first_look
 from surefit.certificates.problem import Problem
 from surefit.certificates.spectral import spectral_bound
-from surefit.networks import ReLUNetwork
-from surefit.networks.atoms import Atoms
-from surefit.networks.relu_atoms import ReLUFamily
+from surefit.networks.atoms import AtomFamily, Atoms, Gates
+from surefit.networks.subnetworks import SubnetworkFamily
+from surefit.search.evidence import GlobalEvidence
 from surefit.search.fit import Fit
 from surefit.search.grow import exact_objective, grow
+from surefit.search.listed_fit import fit_by_listing
 from surefit.search.relu_fit import finish_locally, fit_patterns
 from surefit.search.settle import Settling
 from surefit.solvers.monitor import Monitor
@@ -25,18 +25,9 @@ _OPENING_SHARE = 0.5
 _ROUNDS_WITHOUT_GAIN = 6
 
 
-@dataclass(frozen=True)
-class _Evidence:
-    """A dual point, a proved bound on its price, and the lower bound that the two give."""
-
-    dual: NDArray
-    price: float
-    value: float
-
-
 def fit_globally(
     problem: Problem,
-    family: ReLUFamily,
+    family: AtomFamily,
     monitor: Monitor,
     rng: np.random.Generator,
     start: Atoms | None,
@@ -44,18 +35,18 @@ def fit_globally(
     only_cells: bool = False,
 ) -> Fit:
     """Grow a network, then improve it and the bound in turns."""
+    if isinstance(family, SubnetworkFamily) and family.slots > 1:
+        return fit_by_listing(problem, family, monitor, rng, start)
     opening = replace(monitor, deadline=monitor.deadline.share(_OPENING_SHARE))
     settling = Settling(problem, family, grow(problem, family, start, rng, opening).atoms, monitor)
     proof = _GlobalProof(problem, settling, monitor, rng)
     limit = proof.run(Ladder(only_cells=only_cells))
-    problem.rows.assign("dual", proof.evidence.dual)
-    network = family.network(settling.best)
-    return Fit(network, Scope.GLOBAL, limit, proved_price=proof.evidence.price)
+    return proof.evidence.for_network(family.network(settling.best), limit)
 
 
 def fit_all_patterns(
     problem: Problem,
-    family: ReLUFamily,
+    family: AtomFamily,
     scope: Scope | None,
     monitor: Monitor,
     rng: np.random.Generator,
@@ -66,15 +57,15 @@ def fit_all_patterns(
         return fit_globally(problem, family, monitor, rng, start, only_cells=True)
     listing = replace(monitor, deadline=monitor.deadline.share(1 - _OPENING_SHARE / 2))
     best = fit_globally(problem, family, listing, rng, start, only_cells=True)
-    assert scope is not None and isinstance(best.network, ReLUNetwork)
+    assert scope is not None
     fit = finish_locally(problem, family, family.atoms(best.network), scope, monitor)
     return replace(fit, limit=best.limit or fit.limit)
 
 
 def judge_patterns(
     problem: Problem,
-    family: ReLUFamily,
-    gates: NDArray,
+    family: AtomFamily,
+    gates: Gates,
     monitor: Monitor,
     rng: np.random.Generator,
     start: Atoms | None,
@@ -82,7 +73,6 @@ def judge_patterns(
     """The best network on the patterns of `gates`, beside a bound on all networks."""
     opening = replace(monitor, deadline=monitor.deadline.share(_OPENING_SHARE))
     fit = fit_patterns(problem, family, gates, Scope.NEURONS, opening.unrecorded(), start)
-    assert isinstance(fit.network, ReLUNetwork)
     atoms, free = family.atoms(fit.network), replace(monitor, history=[])
     best = fit_globally(problem, family, free, rng, atoms)
     objective = exact_objective(problem, family, atoms)
@@ -95,7 +85,7 @@ class _GlobalProof:
         self, problem: Problem, settling: Settling, monitor: Monitor, rng: np.random.Generator
     ) -> None:
         self._problem, self.settling, self._monitor, self._rng = problem, settling, monitor, rng
-        self.evidence = _Evidence(np.zeros((problem.rows.n_rows, 1)), 0.0, 0.0)
+        self.evidence = GlobalEvidence(problem)
         self._height = np.inf
         self._offer(spectral_bound(settling.landscape, problem.alpha, monitor.deadline.share(0.3)))
 
@@ -140,14 +130,11 @@ class _GlobalProof:
 
     def _offer(self, height: float) -> None:
         """Take a proved bound on the current landscape's height."""
-        problem, alpha = self._problem, self._problem.alpha
+        alpha = self._problem.alpha
         # The slack lets a recheck, whose search takes another course, end as soon as this one.
         slack = 0.02 * self._monitor.tol * alpha + 1e-3 * max(height - alpha, 0)
-        price = height + slack + 4 * self.settling.landscape.error
-        value = dual_value(problem, shrinkage(alpha, price))
-        if value > self.evidence.value or self._height == np.inf:
-            dual = problem.rows.gather(lambda block: block.state["dual"])
-            self.evidence, self._height = _Evidence(dual, price, value), height
+        if self.evidence.offer(height + slack + 4 * self.settling.landscape.error):
+            self._height = height
         self._monitor.record(self.settling.objective, self.evidence.value)
 
     def _goal(self) -> float:

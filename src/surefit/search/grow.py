@@ -19,6 +19,7 @@ from surefit.search.slide import Reweighing, slide
 from surefit.solvers.monitor import Monitor
 
 MAX_NEURONS = 1024
+_MOST_SLOTS = 4096
 _STARTS = 96
 _MOVES = 12
 _SLIDE_STEPS = 30
@@ -47,7 +48,7 @@ def grow(
 ) -> Grown:
     """The result is no worse than `start`."""
     objective_of = partial(exact_objective, problem, family)
-    nothing = Atoms.none(family.slots * problem.rows.n_columns, problem.best_constant)
+    nothing = no_atoms(problem, family)
     start = nothing if start is None else start
     objective, best = min(
         ((objective_of(each), each) for each in (nothing, start)), key=itemgetter(0)
@@ -91,17 +92,25 @@ def grow(
     return Grown(best, limit, work + rounded.activations_computed)
 
 
+def no_atoms(problem: Problem, family: AtomFamily) -> Atoms:
+    return Atoms.none(family, problem.rows.n_columns, problem.best_constant)
+
+
+def most_atoms(family: AtomFamily) -> int:
+    return max(min(MAX_NEURONS, _MOST_SLOTS // family.slots), 16)
+
+
 def exact_objective(problem: Problem, family: AtomFamily, atoms: Atoms) -> float:
     """In float64, with true kinks."""
     rows = problem.rows.leading(problem.rows.n_rows, block_rows=512)
-    loss = rows.sum(_exact_loss, family, problem.loss, atoms.hidden, atoms.output, atoms.intercept)
+    loss = rows.sum(_exact_loss, family, problem.loss, atoms.output, atoms.intercept, *atoms.gates)
     return float(loss + problem.alpha * atoms.strengths.sum())
 
 
 def largest_price_found(problem: Problem, family: AtomFamily, rng: np.random.Generator) -> float:
     """About the least alpha at which no neuron is worth adding."""
     rounded = RoundedProblem(problem, family, problem.rows.n_rows)
-    nothing = Atoms.none(family.slots * problem.rows.n_columns, problem.best_constant)
+    nothing = no_atoms(problem, family)
     rounded.loss_and_pull(nothing)
     return float(best_neurons(rounded, nothing, rng, starts=_STARTS, moves=3 * _MOVES)[1].max())
 
@@ -115,7 +124,7 @@ def _violators(
     rounded: RoundedProblem, atoms: Atoms, rng: np.random.Generator, moves: int
 ) -> tuple[Atoms, NDArray]:
     found, prices = best_neurons(rounded, atoms, rng, starts=_STARTS, moves=moves)
-    room = max(min(_STARTS, MAX_NEURONS - len(atoms)), 0)
+    room = max(min(_STARTS, most_atoms(rounded.family) - len(atoms)), 0)
     chosen = np.flatnonzero((prices > rounded.problem.alpha) & np.isfinite(prices))[:room]
     return found.take(chosen), prices[chosen]
 
@@ -125,10 +134,10 @@ def _merge_twins(rounded: RoundedProblem, atoms: Atoms) -> Atoms:
     hidden, output = np.zeros_like(atoms.hidden), np.zeros_like(atoms.output)
     np.add.at(hidden, first, strengths * unit_rows(atoms.hidden))
     np.add.at(output, first, strengths * unit_rows(atoms.output))
-    return Atoms(hidden, unit_rows(output), atoms.intercept).balanced()
+    return Atoms(hidden, unit_rows(output), atoms.intercept, atoms.signs).balanced()
 
 
 def _exact_loss(
-    block: Block, family: AtomFamily, loss: Loss, hidden: Array, output: Array, intercept: Array
+    block: Block, family: AtomFamily, loss: Loss, output: Array, intercept: Array, *gates: Array
 ) -> Array:
-    return score_outputs(block, loss, family.activations(block.X, hidden) @ output + intercept)
+    return score_outputs(block, loss, family.activations(block.X, *gates) @ output + intercept)

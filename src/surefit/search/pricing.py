@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.networks.atoms import Atoms, unit_rows
+from surefit.networks.atoms import Atoms, Gates, unit_rows
 from surefit.search.rounded import RoundedProblem
 
 # Moves of a set length that shrinks to zero, with momentum, found twice as much as the damped
@@ -19,17 +19,18 @@ def best_neurons(
     """Distinct unit neurons with their prices against the last residuals, the highest first."""
     rows, columns = rounded.rows, rounded.columns
     through = (rows.take(rng.integers(rows.n_rows, size=starts)) - columns.means) / columns.spread
-    near = columns.inward(present.hidden[rng.permutation(len(present))[: starts // 2]])
+    near = present.take(rng.permutation(len(present))[: starts // 2])
     scales = columns.affordable_scales(starts + len(near), rng)
     drawn = rounded.family.draw(through * scales[:starts], rng)
     scales = np.tile(scales, rounded.family.slots)
-    standard = unit_rows(np.vstack([drawn * scales[:starts], near]))
+    standard = unit_rows(np.vstack([drawn.hidden * scales[:starts], columns.inward(near.hidden)]))
+    signs = np.vstack([drawn.signs, near.signs])
     output = unit_rows(rng.standard_normal((len(standard), rows.n_outputs)))
 
-    best = Atoms(unit_rows(columns.outward(standard)), output.copy(), present.intercept)
+    best = Atoms(unit_rows(columns.outward(standard)), output.copy(), present.intercept, signs)
     prices, velocity = np.zeros(len(standard)), np.zeros_like(standard)
     for move in range(moves):
-        ascent, correlations = rounded.correlate(standard, output)
+        ascent, correlations = rounded.correlate(Gates(standard, signs), output)
         hidden = columns.outward(standard)
         length = np.linalg.norm(hidden, axis=1, keepdims=True) + 1e-300
         price = np.linalg.norm(correlations, axis=1) / length[:, 0]
@@ -55,6 +56,7 @@ def first_of_each_kind(rounded: RoundedProblem, atoms: Atoms, cosine: float) -> 
     """For each atom, the earliest atom that leads a group and points the same way as it does."""
     hidden, output = unit_rows(rounded.columns.inward(atoms.hidden)), unit_rows(atoms.output)
     alike = np.triu((hidden @ hidden.T > cosine) & (output @ output.T > cosine), 1)
+    alike &= atoms.signs @ atoms.signs.T == atoms.signs.shape[1]
     first, free = np.arange(len(atoms)), np.ones(len(atoms), dtype=bool)
     for leader in np.flatnonzero(alike.any(axis=1)):
         if free[leader]:

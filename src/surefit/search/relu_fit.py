@@ -7,11 +7,9 @@ from numpy.typing import NDArray
 
 from surefit.certificates import Scope
 from surefit.certificates.problem import Problem
-from surefit.networks import ReLUNetwork
-from surefit.networks.atoms import Atoms, unit_rows
-from surefit.networks.relu_atoms import ReLUFamily
+from surefit.networks.atoms import AtomFamily, Atoms, Gates, unit_rows
 from surefit.search.fit import Fit
-from surefit.search.grow import Grown, exact_objective, grow
+from surefit.search.grow import Grown, exact_objective, grow, no_atoms
 from surefit.solvers.cones import solve_cones
 from surefit.solvers.directed import Directed
 from surefit.solvers.groups import solve_groups
@@ -27,7 +25,7 @@ _NEGLIGIBLE_COST = 2.0
 
 def fit_grown(
     problem: Problem,
-    family: ReLUFamily,
+    family: AtomFamily,
     scope: Scope | None,
     monitor: Monitor,
     rng: np.random.Generator,
@@ -47,7 +45,7 @@ def fit_grown(
 
 
 def finish_locally(
-    problem: Problem, family: ReLUFamily, atoms: Atoms, scope: Scope, monitor: Monitor
+    problem: Problem, family: AtomFamily, atoms: Atoms, scope: Scope, monitor: Monitor
 ) -> Fit:
     """The best network with these atoms' neurons, or with their patterns."""
     finishing = replace(monitor, max_iter=_FINISHING_STEPS)
@@ -55,27 +53,27 @@ def finish_locally(
         return _refit_outputs(problem, family, atoms, finishing)
     hidden = unit_rows(atoms.hidden) * atoms.strengths[:, None]
     directed = Directed.one_each(unit_rows(atoms.output))
-    return _fit_cones(problem, family, hidden, directed, finishing, (hidden, atoms.intercept))
+    gates = Gates(hidden, atoms.signs)
+    return fit_cones(problem, family, gates, directed, finishing, (hidden, atoms.intercept))
 
 
 def fit_patterns(
     problem: Problem,
-    family: ReLUFamily,
-    gates: NDArray,
+    family: AtomFamily,
+    gates: Gates,
     scope: Scope | None,
     monitor: Monitor,
     start: Atoms | None,
 ) -> Fit:
-    """Each gate (a column) gives an atom for both signs of each output."""
-    directed = Directed.both_signs(gates.shape[1], problem.rows.n_outputs)
+    """Each gate gives an atom for both signs of each output."""
+    directed = Directed.both_signs(len(gates.hidden), problem.rows.n_outputs)
     placed = None if start is None else _place(problem, family, gates, directed, start)
     if scope != Scope.NEURONS:
-        return _fit_cones(problem, family, gates.T, directed, monitor, placed)
+        return fit_cones(problem, family, gates, directed, monitor, placed)
     # The bounds on the way are for the patterns, not for the scope that was asked for.
     on_the_way = monitor.unrecorded()
-    fit = _fit_cones(problem, family, gates.T, directed, on_the_way, placed)
+    fit = fit_cones(problem, family, gates, directed, on_the_way, placed)
     monitor.history.extend(step._replace(lower_bound=0.0) for step in on_the_way.history)
-    assert isinstance(fit.network, ReLUNetwork)
     refitted = _refit_outputs(problem, family, family.atoms(fit.network), monitor)
     return replace(refitted, limit=fit.limit or refitted.limit)
 
@@ -95,19 +93,20 @@ def _polishing_cost(problem: Problem, atoms: Atoms) -> float:
     return 15 * (step + gram * problem.rows.n_outputs * (3 if problem.loss.coupled else 1))
 
 
-def _fit_cones(
+def fit_cones(
     problem: Problem,
-    family: ReLUFamily,
-    anchors: NDArray,
+    family: AtomFamily,
+    gates: Gates,
     directed: Directed,
     monitor: Monitor,
     start: tuple[NDArray, NDArray] | None,
 ) -> Fit:
-    solution = solve_cones(problem, family, anchors, directed, monitor, start)
+    solution = solve_cones(problem, family, gates, directed, monitor, start)
     # On wildly scaled columns, rounding can leave the real network far from its linear model.
-    fallback = Atoms.none(anchors.shape[1], problem.best_constant)
+    fallback = no_atoms(problem, family)
     if start is not None:
-        fallback = Atoms(start[0], directed.directions, start[1]).balanced()
+        signs = gates.signs[directed.patterns]
+        fallback = Atoms(start[0], directed.directions, start[1], signs).balanced()
     atoms = solution.atoms
     reached, known = (exact_objective(problem, family, each) for each in (atoms, fallback))
     if not reached <= known * (1 + 1e-12):
@@ -115,31 +114,30 @@ def _fit_cones(
     return Fit(family.network(atoms), Scope.PATTERNS, solution.limit, solution.proof)
 
 
-def _refit_outputs(problem: Problem, family: ReLUFamily, atoms: Atoms, monitor: Monitor) -> Fit:
+def _refit_outputs(problem: Problem, family: AtomFamily, atoms: Atoms, monitor: Monitor) -> Fit:
     """Free the output weights: a group lasso with one group for each neuron."""
     weights = unit_rows(atoms.output) * atoms.strengths[:, None]
-    design = neuron_design(problem, family, atoms.hidden)
+    design = neuron_design(problem, family, atoms.gates)
     solution = solve_groups(design, monitor, (weights[:, None, :], atoms.intercept))
-    refitted = Atoms(unit_rows(atoms.hidden), solution.weights[:, 0, :], solution.intercept)
+    refitted = replace(atoms.unit(), output=solution.weights[:, 0, :], intercept=solution.intercept)
     return Fit(family.network(refitted.balanced()), Scope.NEURONS, solution.limit)
 
 
 def _place(
-    problem: Problem, family: ReLUFamily, gates: NDArray, directed: Directed, start: Atoms
+    problem: Problem, family: AtomFamily, gates: Gates, directed: Directed, start: Atoms
 ) -> tuple[NDArray, NDArray] | None:
     """An earlier network's neurons as directed atoms, leaving out any that fit no cone."""
     X = problem.rows.gather(lambda block: block.X)
-    sides = 2 * family.patterns(X, gates.T).astype(np.float64) - 1
-    hidden = np.zeros((len(directed), len(gates)))
-    unit_X = unit_rows(X)
-    for u, a, strength in zip(
-        unit_rows(start.hidden), unit_rows(start.output), start.strengths, strict=True
-    ):
-        products = unit_X @ u
-        pattern = np.argmax(products @ sides)
+    masks = np.atleast_3d(family.patterns(X, *gates)).mT.reshape(-1, len(gates.hidden))
+    sides, hidden = 2.0 * masks - 1, np.zeros((len(directed), gates.hidden.shape[1]))
+    unit_X, unit = unit_rows(X), start.unit()
+    for u, signs, a, strength in zip(*unit.gates, unit.output, start.strengths, strict=True):
+        products = family.inputs(unit_X, u[None], signs[None]).ravel()
+        alike = (gates.signs == signs).all(axis=1)
+        pattern = np.argmax(np.where(alike, products @ sides, -np.inf))
         atom = np.flatnonzero(
             (directed.patterns == pattern) & (directed.directions @ a > 1 - 1e-12)
         )
-        if len(atom) and np.min(products * sides[:, pattern]) >= -2e-9:
+        if len(atom) and alike.any() and np.min(products * sides[:, pattern]) >= -2e-9:
             hidden[atom[0]] += strength * u
     return (hidden, start.intercept) if hidden.any() else None

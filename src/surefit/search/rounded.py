@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from surefit.certificates.problem import Problem, score_outputs
 from surefit.losses import Loss
-from surefit.networks.atoms import AtomFamily, Atoms
+from surefit.networks.atoms import AtomFamily, Atoms, Gates
 from surefit.rows import Array, Block, namespace
 from surefit.search.standard_columns import StandardColumns
 
@@ -37,16 +37,20 @@ class RoundedProblem:
     def loss_and_pull(self, atoms: Atoms) -> tuple[float, Atoms]:
         """The loss and minus its gradient. The residuals stay in the blocks."""
         standard = self.columns.inward(atoms.hidden)
-        arguments = standard, atoms.output, atoms.intercept - self._shift, self._widths(standard)
-        loss, hidden, output, intercept = self.rows.sum(_descend, self.problem.loss, *arguments)
+        widths, intercept = self._widths(standard), atoms.intercept - self._shift
+        loss, hidden, output, intercept = self.rows.sum(
+            _descend, self.problem.loss, intercept, standard, atoms.signs, atoms.output, widths
+        )
         # Each width follows its atom's length, which keeps the activations homogeneous.
         through_width = np.vecdot(output, atoms.output) - np.vecdot(hidden, standard)
-        hidden += (through_width * (self._width / arguments[-1]) ** 2)[:, None] * standard
-        return float(loss), Atoms(self.columns.gradient_outward(hidden), output, intercept)
+        hidden += (through_width * (self._width / widths) ** 2)[:, None] * standard
+        return float(loss), Atoms(
+            self.columns.gradient_outward(hidden), output, intercept, atoms.signs
+        )
 
-    def correlate(self, standard: NDArray, output: NDArray) -> tuple[NDArray, NDArray]:
+    def correlate(self, standard: Gates, output: NDArray) -> tuple[NDArray, NDArray]:
         """Gradients of other atoms' correlation with the last residuals, on standard columns."""
-        return self.rows.sum(_correlate, standard, output, self._widths(standard))
+        return self.rows.sum(_correlate, *standard, output, self._widths(standard.hidden))
 
     def _widths(self, standard: NDArray) -> NDArray:
         self.activations_computed += len(standard) * self.rows.n_rows
@@ -71,16 +75,14 @@ def _prepare(
         block.Y = np.asfortranarray(block.Y)
 
 
-def _descend(
-    block: Block, loss: Loss, hidden: Array, output: Array, intercept: Array, widths: Array
-) -> tuple[Array, ...]:
+def _descend(block: Block, loss: Loss, intercept: Array, *atoms: Array) -> tuple[Array, ...]:
     xp, layer = namespace(block.X), block.state["layer"]
-    outputs = layer.outputs(hidden, output, widths) + xp.astype(intercept, xp.float32)
+    outputs = layer.outputs(*atoms) + xp.astype(intercept, xp.float32)
     value = score_outputs(block, loss, outputs)
     z = block.state["z"] = block.weight * block.state["residuals"]
     return value, *layer.pull_back(z), xp.sum(z, axis=0, dtype=xp.float64)
 
 
-def _correlate(block: Block, hidden: Array, output: Array, widths: Array) -> tuple[Array, Array]:
-    block.state["layer"].outputs(hidden, output, widths)
+def _correlate(block: Block, *atoms: Array) -> tuple[Array, Array]:
+    block.state["layer"].outputs(*atoms)
     return block.state["layer"].pull_back(block.state["z"])

@@ -29,7 +29,7 @@ class SampledCurvature:
 
     def of_strengths(self, atoms: Atoms, strengths: NDArray) -> NDArray:
         """The Hessian in the strengths of these unit atoms, followed by the intercept."""
-        activations, bend = self._activations_and_bend(atoms.hidden, strengths, atoms)
+        activations, bend = self._activations_and_bend(atoms, strengths)
         directions = np.vstack([atoms.output, np.eye(len(atoms.intercept))])
         columns = np.hstack([activations, np.ones((len(activations), len(atoms.intercept)))])
         columns *= _bend_along(bend, directions)
@@ -47,16 +47,17 @@ class SampledCurvature:
         Neurons are nearly collinear and so are columns. Undoing both saves L-BFGS most steps.
         """
         alpha, axes = self._problem.alpha, self._axes
-        activations, bend = self._activations_and_bend(atoms.hidden, np.ones(len(atoms)), atoms)
-        slopes = (activations > 0) * _bend_along(bend, unit_rows(atoms.output)).astype(np.float32)
-        between = slopes.T @ slopes * (atoms.output @ atoms.output.T)
+        activations, bend = self._activations_and_bend(atoms, np.ones(len(atoms)))
+        outputs = np.repeat(atoms.output, self._family.slots, axis=0)
+        slopes = _bend_along(bend, unit_rows(outputs)).astype(np.float32)
+        slopes = slopes * self._family.slot_masks(self._X, *atoms.gates)
+        between = slopes.T @ slopes * (outputs @ outputs.T)
         largest = max(between.max(), 1e-300)
         values, neurons = eigh(
             (between / largest).astype(np.float32), driver="evd", check_finite=False
         )
         values, neurons = largest * np.maximum(values, 1e-6, dtype=float), neurons.astype(float)
-        variances = np.tile(self._variances, self._family.slots)
-        inverse = 1 / (np.outer(values, variances) + _HIDDEN_DAMPING * alpha)
+        inverse = 1 / (np.outer(values, self._variances) + _HIDDEN_DAMPING * alpha)
 
         columns = np.hstack([activations, np.ones((len(activations), 1))])
         columns *= np.sqrt(bend.mean(axis=1, keepdims=True))
@@ -69,18 +70,15 @@ class SampledCurvature:
         def apply(hidden: NDArray, rest: NDArray) -> tuple[NDArray, NDArray]:
             by_slot = hidden.reshape(-1, axes.shape[1])
             along = by_slot @ axes.T
-            mixed = neurons.T @ along.reshape(len(atoms), -1) * inverse
-            solved = (neurons @ mixed).reshape(along.shape) @ axes
+            solved = neurons @ (neurons.T @ along * inverse) @ axes
             if len(axes) < axes.shape[1]:
                 solved += (by_slot - along @ axes) / (_HIDDEN_DAMPING * alpha)
             return solved.reshape(hidden.shape), output_inverse @ rest
 
         return apply
 
-    def _activations_and_bend(
-        self, hidden: NDArray, strengths: NDArray, atoms: Atoms
-    ) -> tuple[NDArray, NDArray]:
-        activations = self._family.activations(self._X, hidden)
+    def _activations_and_bend(self, atoms: Atoms, strengths: NDArray) -> tuple[NDArray, NDArray]:
+        activations = self._family.activations(self._X, *atoms.gates)
         outputs = activations @ (strengths[:, None] * atoms.output) + atoms.intercept
         loss = self._problem.loss
         diagonal, coupling = loss.curvature(outputs, self._Y, 0.1 if loss.kinked else 1e-3)

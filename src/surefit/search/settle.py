@@ -11,9 +11,7 @@ from surefit.certificates.landscape import Landscape
 from surefit.certificates.peaks import Peaks, ascend, climbing_work, jittered, scattered
 from surefit.certificates.prices import price_of_neurons
 from surefit.certificates.problem import Problem
-from surefit.networks import ReLUNetwork
-from surefit.networks.atoms import Atoms, unit_rows
-from surefit.networks.relu_atoms import ReLUFamily
+from surefit.networks.atoms import AtomFamily, Atoms, unit_rows
 from surefit.rows import Array, Block
 from surefit.runtime.deadline import Deadline
 from surefit.search.grow import exact_objective
@@ -29,7 +27,8 @@ _PEAKS_KEPT = 500
 class Settling:
     """A network, the landscape of its dual point, and the peaks that are known on it.
 
-    The dual point stays in the blocks' state. `best` is the best network so far.
+    The dual point stays in the blocks' state. `best` is the best network so far. The family's atoms
+    must have one slot.
     """
 
     atoms: Atoms
@@ -37,7 +36,7 @@ class Settling:
     peaks: Peaks
 
     def __init__(
-        self, problem: Problem, family: ReLUFamily, start: Atoms, monitor: Monitor
+        self, problem: Problem, family: AtomFamily, start: Atoms, monitor: Monitor
     ) -> None:
         self._problem, self._family, self._monitor = problem, family, monitor
         self.best, self.objective = start, exact_objective(problem, family, start)
@@ -89,18 +88,18 @@ class Settling:
         own, opposite = np.abs(correlations).reshape(2, -1)
         hidden = new.points * np.where(own >= opposite, 1, -1)[:, None]
         self._old_peaks = self.peaks.highest(max(len(self.atoms), _LEAST_STARTS))
-        added = Atoms(hidden, np.zeros((len(new), 1)), self.atoms.intercept)
+        signs = np.ones((len(new), self._family.n_signs))
+        added = Atoms(hidden, np.zeros((len(new), 1)), self.atoms.intercept, signs)
         self._solve(self.atoms.joined(added), min(self._monitor.tol / 10, 1e-3 * excess))
 
     def _solve(self, atoms: Atoms, tol: float) -> None:
         inner = replace(self._monitor.unrecorded(), tol=max(tol, 1e-12))
         network = finish_locally(self._problem, self._family, atoms, Scope.NEURONS, inner).network
-        assert isinstance(network, ReLUNetwork)
         self.atoms = self._family.atoms(network)
         if (objective := exact_objective(self._problem, self._family, self.atoms)) < self.objective:
             self.best, self.objective = self.atoms, objective
         # Left unshrunk, a point that is all but optimal would show peaks that nothing can level.
-        price = price_of_neurons(self._problem, self._family, atoms.hidden).value
+        price = price_of_neurons(self._problem, self._family, atoms.gates).value
         self._problem.rows.each(_shrink, shrinkage(self._problem.alpha, price))
         self.landscape = Landscape.of(self._problem)
         self.peaks = Peaks.none(len(self.landscape.basis))

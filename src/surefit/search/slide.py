@@ -1,11 +1,13 @@
 """The two ways in which a growing network improves, both on the rounded objective."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import LinAlgError
 
 from surefit.descent.lbfgs import lbfgs
-from surefit.networks.atoms import Atoms, unit_rows
+from surefit.networks.atoms import Atoms
 from surefit.runtime.deadline import Deadline
 from surefit.search.rounded import RoundedProblem
 from surefit.search.sampled_curvature import SampledCurvature
@@ -30,7 +32,7 @@ def slide(
 
     def unpack(x: NDArray) -> Atoms:
         hidden, rest = split(x)
-        return Atoms(hidden, rest[:m], rest[m])
+        return Atoms(hidden, rest[:m], rest[m], atoms.signs)
 
     def evaluate(x: NDArray) -> tuple[float, NDArray]:
         loss, pull = rounded.loss_and_pull(unpack(x))
@@ -60,7 +62,7 @@ class Reweighing:
     def step(self, new: Atoms | None = None, prices: NDArray | None = None) -> None:
         """Reweigh the atoms, with some new unit ones if given."""
         problem, before, objective = self._rounded.problem, self.atoms, self.objective
-        unit = Atoms(unit_rows(before.hidden), unit_rows(before.output), before.intercept)
+        unit = before.unit()
         strengths, pull = before.strengths, self._pull.intercept
         gradient = problem.alpha - np.vecdot(self._pull.output, before.output) / strengths
         if new is not None and prices is not None:
@@ -81,7 +83,7 @@ class Reweighing:
             except LinAlgError:
                 continue
             intercept = before.intercept + free * (pull - (target - strengths) @ cross)
-            self._measure(Atoms(unit.hidden, unit.output, intercept).with_strengths(target))
+            self._measure(replace(unit, intercept=intercept).with_strengths(target))
             if self.objective <= objective * (1 + 1e-4):
                 return
         self._measure(before)

@@ -18,7 +18,7 @@ from surefit.certificates import Status
 from surefit.certificates.dual import propose_dual
 from surefit.certificates.prices import PatternProof
 from surefit.certificates.problem import Problem, score_outputs
-from surefit.networks.atoms import AtomFamily, Atoms
+from surefit.networks.atoms import AtomFamily, Atoms, Gates
 from surefit.networks.features import Features, masked_features
 from surefit.rows import Block, namespace
 from surefit.runtime.errors import InputError
@@ -45,26 +45,27 @@ class ConeSolution:
 def solve_cones(
     problem: Problem,
     family: AtomFamily,
-    anchors: NDArray,
+    gates: Gates,
     directed: Directed,
     monitor: Monitor,
     start: tuple[NDArray, NDArray] | None = None,
 ) -> ConeSolution:
-    """Solve over the patterns of the hidden weights `anchors`.
+    """Solve over the patterns of `gates`.
 
     `start` holds hidden weights, one row for each directed atom and inside its cone, and the
     intercept. The result is no worse than it.
     """
+    anchors, signs = gates.hidden, gates.signs[directed.patterns]
     if not len(anchors):
-        return _without_patterns(problem, anchors.shape[1])
+        return _without_patterns(problem, family)
     require_memory(
-        3 * problem.rows.n_rows * (len(anchors) + len(directed)),
+        3 * problem.rows.n_rows * family.n_nodes * (len(anchors) + len(directed)),
         purpose=f"The masks of {len(directed):,} atoms on {problem.rows.n_rows:,} rows",
         remedy=FEWER_PATTERNS,
     )
     X = problem.rows.gather(lambda block: block.X)
-    patterns = family.patterns(X, anchors)
-    cones = family.cones(X, patterns)
+    patterns = family.patterns(X, *gates)
+    cones = family.cones(X, patterns, gates.signs)
     problem.rows.assign("masks", cones.masks)
     design = Design(problem, _masked, slots=family.slots)
     program = ConeProgram(design, cones, directed, anchors)
@@ -76,9 +77,10 @@ def solve_cones(
     limit = descend(method, monitor)
     program.dual.restore()
     multipliers = program.projector.as_sparse(*program.multipliers)
-    proof = PatternProof(patterns[:, directed.patterns], directed.directions, multipliers)
+    proof = PatternProof(patterns[:, directed.patterns], directed.directions, multipliers, signs)
     hidden, intercept = program.split(program.best)
-    return ConeSolution(Atoms(hidden, directed.directions, intercept).balanced(), proof, limit)
+    atoms = Atoms(hidden, directed.directions, intercept, signs)
+    return ConeSolution(atoms.balanced(), proof, limit)
 
 
 class _ConeMethod:
@@ -103,15 +105,17 @@ class _ConeMethod:
             raise LinAlgError from refusal
 
 
-def _without_patterns(problem: Problem, size: int) -> ConeSolution:
+def _without_patterns(problem: Problem, family: AtomFamily) -> ConeSolution:
     def score_constant(block: Block, constant: NDArray) -> None:
         score_outputs(block, problem.loss, namespace(block.Y).zeros_like(block.Y) + constant)
 
     problem.rows.each(score_constant, problem.best_constant)
     propose_dual(problem)
-    nothing = Atoms.none(size, problem.best_constant)
-    masks = np.zeros((problem.rows.n_rows, 0), dtype=bool)
-    return ConeSolution(nothing, PatternProof(masks, nothing.output, csc_array(masks.shape)), None)
+    nothing = Atoms.none(family, problem.rows.n_columns, problem.best_constant)
+    masks = problem.rows.gather(lambda block: family.patterns(block.X, *nothing.gates))
+    multipliers = csc_array((len(masks) * family.n_nodes, 0))
+    proof = PatternProof(masks, nothing.output, multipliers, nothing.signs)
+    return ConeSolution(nothing, proof, None)
 
 
 def _masked(block: Block) -> Features:

@@ -1,9 +1,7 @@
 """Fixed hidden neurons as a design: one group for each neuron's output weights."""
 
-from numpy.typing import NDArray
-
 from surefit.certificates.problem import Problem
-from surefit.networks.atoms import AtomFamily, unit_rows
+from surefit.networks.atoms import AtomFamily, Gates, unit_rows
 from surefit.networks.features import DenseFeatures, Features
 from surefit.rows import Array, Block, namespace
 from surefit.solvers.design import Design
@@ -11,15 +9,16 @@ from surefit.solvers.design import Design
 _MOST_STORED_ACTIVATIONS = 2**25
 
 
-def neuron_design(problem: Problem, family: AtomFamily, hidden: NDArray) -> Design:
+def neuron_design(problem: Problem, family: AtomFamily, neurons: Gates) -> Design:
     """A neuron's feature is its activation at unit length."""
-    small = problem.rows.n_rows * len(hidden) <= _MOST_STORED_ACTIVATIONS
-    return Design(problem, _stored if small else _Recomputed, family, unit_rows(hidden))
+    small = problem.rows.n_rows * len(neurons.hidden) <= _MOST_STORED_ACTIVATIONS
+    build = _stored if small else _Recomputed
+    return Design(problem, build, family, unit_rows(neurons.hidden), neurons.signs)
 
 
-def _stored(block: Block, family: AtomFamily, hidden: Array) -> Features:
+def _stored(block: Block, family: AtomFamily, hidden: Array, signs: Array) -> Features:
     ones = namespace(block.X).ones_like(block.weight)
-    return DenseFeatures(family.activations(block.X, hidden), ones)
+    return DenseFeatures(family.activations(block.X, hidden, signs), ones)
 
 
 class _Recomputed:
@@ -27,8 +26,8 @@ class _Recomputed:
 
     gram_speedup = DenseFeatures.gram_speedup
 
-    def __init__(self, block: Block, family: AtomFamily, hidden: Array) -> None:
-        self._arguments = Block(block.X, block.Y, block.weight), family, hidden
+    def __init__(self, block: Block, family: AtomFamily, hidden: Array, signs: Array) -> None:
+        self._arguments = Block(block.X, block.Y, block.weight), family, hidden, signs
         self.X, self.n_masks = namespace(block.X).ones_like(block.weight), hidden.shape[0]
 
     def outputs(self, W: Array) -> Array:

@@ -1,0 +1,160 @@
+"""Every activation pattern of a subnetwork on a few rows, level by level.
+
+A node's children fix a cone, in which its input is linear on each row. Its own patterns are the
+cells into which those rows cut the cone. Children of one sign can be swapped, so only their
+multisets are listed. A node with no child of its own sign is always off, and is left out.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations_with_replacement, islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.arrangements import Arrangement
+from surefit.arrangements.counts import readable
+from surefit.arrangements.walk import THIN, Walk, proved_thickness
+from surefit.networks.atoms import Gates, unit_rows
+from surefit.networks.subnetworks import TreeCones
+from surefit.networks.tree import Tree
+from surefit.runtime.deadline import Deadline
+from surefit.runtime.errors import InputError
+
+# Each is about a minute of work: choices of a node's children, and entries in all cones' normals.
+MAX_COMBINATIONS = 300_000
+MAX_ENTRIES = 2e9
+_SAMPLES = 40
+
+Children = tuple[tuple[int, ...], int]  # Their patterns, and how many of the first are positive.
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Masks (P, n, nodes), and an atom strictly inside each pattern's cone."""
+
+    tree: Tree
+    masks: NDArray
+    gates: Gates
+
+    def __len__(self) -> int:
+        return len(self.masks)
+
+    def cones(self, rows: NDArray, chosen: NDArray) -> TreeCones:
+        masks = self.masks[chosen].transpose(1, 0, 2)
+        return TreeCones(self.tree, rows, masks, self.gates.signs[chosen])
+
+
+def blur(tree: Tree, n_rows: int, n_columns: int) -> float:
+    """Any unit atom that is not always off lies this near a listed cone, but for its dead nodes.
+
+    By Bang's plank theorem, m planks of half-width t cannot cover a ball of radius over m t. Each
+    level needs a margin that the moves of all later levels cannot use up.
+    """
+    thickness = 1.01 * proved_thickness(THIN, tree.n_leaves * n_columns)
+    return thickness * math.prod(1 + n_rows * size for size in tree.sizes)
+
+
+def list_patterns(
+    rows: NDArray, tree: Tree, deadline: Deadline, allowance: float = 1.0
+) -> Listing | None:
+    """For distinct unit rows. None if the time runs out; an error, at once, if there are too many.
+
+    `allowance` multiplies the limits.
+    """
+    most = int(allowance * MAX_ENTRIES / max(rows.size * tree.n_nodes * tree.n_leaves, 1))
+
+    def require_few(count: int, level: int) -> None:
+        limit, fanouts = most, tree.widths[level:-1]
+        if fanouts:
+            count = _n_combinations(count, fanouts[0])
+            limit = min(most, int(allowance * MAX_COMBINATIONS))
+        if count > limit:
+            raise InputError(
+                f"Subnetworks of widths {tree.widths} have about {readable(count)}"
+                f"{' or more' * bool(fanouts)} activation patterns on these {len(rows):,} distinct "
+                f"rows, and the limit for listing them is {limit:,}. Use fewer rows, smaller "
+                'widths or a lower rank, or else patterns="grow" with certify="patterns".'
+            )
+
+    require_few(Arrangement(rows).most_cells, 0)
+    listing = _leaves(rows)
+    for level, width in enumerate(tree.widths[:-1], start=1):
+        node = _Node(rows, listing, width)
+        require_few(node.estimated_count(most), level)
+        parts: list[tuple[NDArray, NDArray, NDArray]] = []
+        for children in node.choices():
+            parts += node.patterns(children)
+            if deadline.expired:
+                return None
+        masks, hidden, signs = map(np.concatenate, zip(*parts, strict=True))
+        listing = Listing(node.tree, masks, Gates(hidden, signs))
+    return listing
+
+
+def _n_combinations(count: int, width: int) -> int:
+    """Multisets of children with a sign each, less those that are all negative."""
+    return math.comb(2 * count + width - 1, width) - math.comb(count + width - 1, width)
+
+
+def _leaves(rows: NDArray) -> Listing:
+    sides, centres = map(np.concatenate, zip(*Walk(rows).in_turn(len(rows)), strict=True))
+    masks, hidden = np.vstack([sides > 0, sides < 0]), np.vstack([centres, -centres])
+    return Listing(Tree((1,)), masks[:, :, None], Gates(hidden, np.ones((len(masks), 1))))
+
+
+class _Node:
+    """A new root over `width` children, each with any of the patterns in `below`."""
+
+    def __init__(self, rows: NDArray, below: Listing, width: int) -> None:
+        self._rows, self._below, self._width = rows, below, width
+        self.tree = Tree((*below.tree.widths[:-1], width, 1))
+        self._order = np.argsort(np.tile(below.tree.level_of, width), kind="stable")
+        self._linear_parts = cache(self._walls_and_output)
+
+    def choices(self) -> Iterator[Children]:
+        patterns = range(len(self._below))
+        for n_positive in range(1, self._width + 1):
+            for positive in combinations_with_replacement(patterns, n_positive):
+                for negative in combinations_with_replacement(patterns, self._width - n_positive):
+                    yield positive + negative, n_positive
+
+    def estimated_count(self, most: int) -> int:
+        """From evenly spaced choices. It stops early once the count is far above `most`."""
+        step, count = _n_combinations(len(self._below), self._width) // _SAMPLES | 1, 0
+        for children in islice(self.choices(), step // 2, None, step):
+            for masks, _, _ in self.patterns(children):
+                if (count := count + step * len(masks)) > 100 * most:
+                    return count
+        return count
+
+    def patterns(self, children: Children) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
+        """Masks, atoms inside their cones, and signs."""
+        chosen, n_positive = list(children[0]), children[1]
+        links = np.where(np.arange(self._width) < n_positive, 1.0, -1.0)
+        own, n = self._below.masks[chosen], len(self._rows)
+        raised, lowered = own[:n_positive, :, -1].any(axis=0), own[n_positive:, :, -1].any(axis=0)
+        masks = np.column_stack([own.transpose(1, 0, 2).reshape(n, -1)[:, self._order], raised])
+        hidden, signs = (part * links[:, None] for part in self._below.gates.take(np.array(chosen)))
+        signs = np.append(signs.ravel()[self._order], 1.0)
+        if not len(contested := np.flatnonzero(raised & lowered)):
+            yield masks[None], hidden.reshape(1, -1), signs[None]
+            return
+
+        walls, outputs = zip(*map(self._linear_parts, chosen), strict=True)
+        blocks = np.zeros((self._width, len(walls[0]), *hidden.shape))
+        for child, link in enumerate(links):
+            blocks[child, :, child] = link * walls[child]
+        blocks, planes = blocks.reshape(-1, hidden.size), unit_rows(np.hstack(outputs)[contested])
+        for sides, centres in Walk(np.vstack([blocks, planes]), len(blocks)).in_turn(masks.size):
+            cells = np.repeat(masks[None], len(sides), axis=0)
+            cells[:, contested, -1] = sides[:, len(blocks) :] > 0
+            yield cells, centres.copy(), np.broadcast_to(signs, (len(sides), len(signs)))
+
+    def _walls_and_output(self, pattern: int) -> tuple[NDArray, NDArray]:
+        """A positive child's unit walls, and the linear map to its output on each row."""
+        cones, (n, _) = self._below.cones(self._rows, np.array([pattern])), self._rows.shape
+        walls = cones.normals(np.array(0), np.arange(n * self._below.tree.n_nodes))
+        return unit_rows(walls), (cones.masks[:, :, None] * self._rows[:, None, :]).reshape(n, -1)

@@ -1,0 +1,254 @@
+"""Estimators for path-regularised parallel networks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from surefit.certificates import Scope, Status
+from surefit.certificates.problem import Problem
+from surefit.certificates.tree_prices import ListedPrices
+from surefit.estimators.global_limits import require_one_output
+from surefit.estimators.patterns import PatternEstimator
+from surefit.estimators.subnetwork_gates import (
+    check_widths,
+    first_layers_and_links,
+    require_room_for_widths,
+)
+from surefit.estimators.tasks import ConvexClassifier, ConvexRegressor
+from surefit.estimators.validation import CERTIFY_CHOICES, check_choice, is_count
+from surefit.networks import ParallelNetwork
+from surefit.networks.atoms import Gates
+from surefit.networks.subnetworks import SubnetworkFamily
+from surefit.runtime.errors import InputError
+from surefit.search.fit import Fit
+from surefit.search.gated_fit import fit_gated_subnetworks, require_room_for_gates
+from surefit.search.grow import grow
+from surefit.search.low_rank import LowRank, RowSpace
+from surefit.solvers.monitor import Monitor
+
+# Gates need only be roughly right, since the relaxation frees their weights.
+_GATE_GROWING_TOL = 0.1
+
+
+class _ParallelEstimator(PatternEstimator):
+    widths: Sequence[int]
+    rank: int | None
+    gated: bool
+
+    low_rank_: LowRank | None
+
+    def _check_parameters(self) -> None:
+        check_choice("gated", self.gated, (True, False))
+        check_widths(self.widths)
+        if not (self.rank is None or is_count(self.rank)):
+            raise InputError(f"rank={self.rank!r}. Give a positive whole number, or None.")
+        super()._check_parameters()
+
+    def _scopes(self) -> Sequence[str]:
+        return ("auto", "gates") if self.gated else CERTIFY_CHOICES
+
+    def _family(self) -> SubnetworkFamily:
+        return SubnetworkFamily(bool(self.bias), check_widths(self.widths))
+
+    def _gates(self, problem: Problem, rng: np.random.Generator) -> Gates:
+        family = self._family()
+        return family.gates(*first_layers_and_links(self.patterns, problem, family, rng))
+
+    def _start(self, problem: Problem) -> ParallelNetwork | None:
+        start = super()._start(problem)
+        if not (isinstance(start, ParallelNetwork) and self._family().has_form_of(start)):
+            return None
+        if start.gates is None:
+            return None if self.gated else start
+        return start if self.gated and start.gates.shape[1] == problem.rows.n_columns else None
+
+    def _search(
+        self,
+        problem: Problem,
+        monitor: Monitor,
+        rng: np.random.Generator,
+        start: ParallelNetwork | None,
+    ) -> Fit:
+        family, scope, self.low_rank_ = self._family(), self._scope(), None
+        require_room_for_widths(problem, family)
+        if self._lists_patterns or scope == Scope.GLOBAL:
+            request = 'patterns="all"' if self._lists_patterns else 'certify="global"'
+            require_one_output(request, problem.rows.n_outputs)
+        space, gates = self._row_space(problem, rng), None
+        if not isinstance(self.patterns, str):
+            first, links = first_layers_and_links(self.patterns, problem, family, rng)
+            gates = family.gates(first if space is None else space.project(first), links)
+        if space is not None:
+            problem, start = space.inside, start and space.project_network(start)
+            if space.loses_something and scope is None and not self._lists_patterns:
+                # The patterns' cones reach into the directions that the search never saw.
+                scope = Scope.NEURONS
+
+        if self.gated:
+            fit = self._relax(problem, gates, monitor, rng, start)
+        else:
+            fit = self._search_patterns(problem, gates, scope, monitor, rng, start)
+        if self.rank is not None:
+            whole = LowRank(self.n_features_in_, 0.0, 0.0)
+            self.low_rank_ = whole if space is None else space.guarantee()
+        return fit if space is None else space.lift(fit)
+
+    def _row_space(self, problem: Problem, rng: np.random.Generator) -> RowSpace | None:
+        """A listing works in the span of the rows, even if no rank is asked for."""
+        family, n_features = self._family(), self.n_features_in_
+        rank = min(int(self.rank or n_features), n_features)
+        lists = (self._lists_patterns or self.certify == "global") and family.slots > 1
+        if rank == n_features and not lists:
+            return None
+        space = RowSpace(problem, family, rank, rng)
+        return space if space.rank < n_features else None
+
+    def _relax(
+        self,
+        problem: Problem,
+        gates: Gates | None,
+        monitor: Monitor,
+        rng: np.random.Generator,
+        start: ParallelNetwork | None,
+    ) -> Fit:
+        family, weights, limit = self._family(), None, None
+        if start is not None and gates is not None:
+            earlier = Gates(*start.gate_atoms())
+            if earlier.hidden.shape == gates.hidden.shape and (
+                is_count(self.patterns) or all(map(np.allclose, earlier, gates))
+            ):
+                gates = earlier if is_count(self.patterns) else gates
+                weights = family.slot_weights(start), start.output_bias
+        if self._lists_patterns:
+            listed = ListedPrices.of(problem, family.tree, monitor.deadline.share(0.5))
+            gates, limit = (listed.listing.gates, None) if listed else (None, monitor.limit(0))
+        if gates is None:
+            growing = replace(monitor, tol=_GATE_GROWING_TOL, deadline=monitor.deadline.share(0.5))
+            grown = grow(problem, family, None, rng, growing)
+            atoms, limit = grown.atoms, limit or grown.limit
+            gates = atoms.gates
+            weights = atoms.hidden[:, :, None] * atoms.output[:, None, :], atoms.intercept
+        require_room_for_gates(problem, len(gates.hidden) * family.n_nodes)
+        fit = fit_gated_subnetworks(problem, family, gates, monitor, weights)
+        return replace(fit, limit=limit or fit.limit)
+
+    def _require_provable(self, problem: Problem) -> None:
+        # With one first-layer unit a subnetwork is a neuron. Otherwise the listing checks its size.
+        if self._family().slots == 1:
+            super()._require_provable(problem)
+
+    def _cause_and_remedy(self, interrupted: bool) -> tuple[str, str]:
+        certificate, low_rank = self.certificate_, self.low_rank_
+        limited = low_rank is not None and low_rank.rank < self.n_features_in_
+        if limited and certificate.status == Status.STALLED and certificate.scope != Scope.NEURONS:
+            return (
+                f"kept to rank={self.rank}, and ended",
+                "The bound covers all directions of X, so a higher rank would narrow the gap.",
+            )
+        return super()._cause_and_remedy(interrupted)
+
+
+class ParallelReLURegressor(_ParallelEstimator, ConvexRegressor):
+    """A sum of small, deep ReLU subnetworks under a path penalty, trained as a convex program.
+
+    A subnetwork's penalty is the root of the sum, over its paths, of the squared product of the
+    weights on the path. The number of subnetworks is not a parameter: the penalty decides it.
+
+    Parameters
+    ----------
+    alpha : float, default=1e-3
+        The weight of the penalty, above 0. Columns are never rescaled.
+    widths : sequence of int, default=(2, 1)
+        A subnetwork's hidden layers. The last width only divides alpha by its root. With more than
+        two, subnetworks are trees: each unit has its own children, as many as the width before.
+    patterns : "grow", "all", int, array or (array, array), default="grow"
+        Where the activation patterns come from: a search, a list of all that there are, this many
+        random subnetworks, or first-layer gates (K, features, m1), with a last row if `bias`. The
+        later weights' signs alternate, unless the gates come in a pair with signs (K, m1).
+    rank : int, optional
+        Train on this many leading directions of the features. The certificate is still about X.
+    gated : bool, default=False
+        Fix which units are on by the patterns, and free the weights. That is faster to solve, and
+        optimal for those gates, but the network can jump where a gate flips.
+    certify : {"auto", "neurons", "patterns", "global", "gates"}, default="auto"
+        The certificate's scope. "global" lists every pattern, so it needs one output and few rows.
+        A gated network always has the scope "gates".
+
+    The other parameters are those of `ReLURegressor`.
+
+    Attributes
+    ----------
+    network_ : ParallelNetwork
+        The weights, as plain arrays.
+    certificate_ : Certificate
+        The objective, a lower bound on it over a stated family of networks, and the proof.
+    low_rank_ : LowRank or None
+        With `rank`: the `residual` that it leaves, and the `delta` of its guarantee.
+    history_ : list of (seconds, objective, lower_bound)
+        One entry for each step; `n_iter_` is their number.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1e-3,
+        *,
+        widths: Sequence[int] = (2, 1),
+        patterns: str | int | ArrayLike = "grow",
+        rank: int | None = None,
+        gated: bool = False,
+        certify: str = "auto",
+        loss: str = "squared_error",
+        huber_delta: float = 1.0,
+        tol: float = 1e-4,
+        bias: bool = True,
+        fit_intercept: bool = True,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.alpha, self.loss, self.huber_delta = alpha, loss, huber_delta
+        self.widths, self.rank, self.gated = widths, rank, gated
+        self.patterns, self.certify = patterns, certify
+        self.tol, self.bias, self.fit_intercept = tol, bias, fit_intercept
+        self.max_iter, self.max_time, self.warm_start = max_iter, max_time, warm_start
+        self.random_state, self.verbose = random_state, verbose
+
+
+class ParallelReLUClassifier(_ParallelEstimator, ConvexClassifier):
+    """A path-regularised parallel classifier, trained as a convex program.
+
+    `loss` is "log_loss" (logistic, or softmax for more than two classes) or "squared_hinge" (one
+    class against the rest). The other parameters and the attributes are those of
+    `ParallelReLURegressor`, with `classes_` added.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1e-3,
+        *,
+        widths: Sequence[int] = (2, 1),
+        patterns: str | int | ArrayLike = "grow",
+        rank: int | None = None,
+        gated: bool = False,
+        certify: str = "auto",
+        loss: str = "log_loss",
+        tol: float = 1e-4,
+        bias: bool = True,
+        fit_intercept: bool = True,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.alpha, self.loss = alpha, loss
+        self.widths, self.rank, self.gated = widths, rank, gated
+        self.patterns, self.certify = patterns, certify
+        self.tol, self.bias, self.fit_intercept = tol, bias, fit_intercept
+        self.max_iter, self.max_time, self.warm_start = max_iter, max_time, warm_start
+        self.random_state, self.verbose = random_state, verbose

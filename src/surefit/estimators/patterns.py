@@ -1,0 +1,114 @@
+"""How `patterns` and `certify` choose a search, for every family of ReLU networks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from surefit.certificates import Scope, Status
+from surefit.certificates.problem import Problem
+from surefit.estimators.base import ConvexEstimator
+from surefit.estimators.gated import gate_matrix
+from surefit.estimators.global_limits import (
+    MOST_UNTIMED_RANK,
+    UNTIMED_SECONDS,
+    require_listable,
+    require_provable,
+)
+from surefit.estimators.validation import CERTIFY_CHOICES, check_choice
+from surefit.networks.atoms import Gates
+from surefit.runtime.deadline import Deadline
+from surefit.search.fit import Fit
+from surefit.search.gated_fit import largest_gate_price
+from surefit.search.global_fit import fit_all_patterns, fit_globally, judge_patterns
+from surefit.search.grow import largest_price_found
+from surefit.search.relu_fit import fit_grown, fit_patterns
+from surefit.solvers.monitor import Monitor
+
+
+class PatternEstimator(ConvexEstimator):
+    """As it stands, for two layers."""
+
+    patterns: Any
+    certify: str
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("certify", self.certify, self._scopes())
+        if isinstance(self.patterns, str):
+            check_choice("patterns", self.patterns, ("grow", "all"))
+
+    def _scopes(self) -> Sequence[str]:
+        return CERTIFY_CHOICES
+
+    def _scope(self) -> Scope | None:
+        return None if self.certify == "auto" else Scope(self.certify)
+
+    @property
+    def _lists_patterns(self) -> bool:
+        return isinstance(self.patterns, str) and self.patterns == "all"
+
+    def _gates(self, problem: Problem, rng: np.random.Generator) -> Gates:
+        return Gates.unsigned(gate_matrix("patterns", self.patterns, problem, self.bias, rng).T)
+
+    def _search(
+        self, problem: Problem, monitor: Monitor, rng: np.random.Generator, start: Any
+    ) -> Fit:
+        gates = None if isinstance(self.patterns, str) else self._gates(problem, rng)
+        return self._search_patterns(problem, gates, self._scope(), monitor, rng, start)
+
+    def _search_patterns(
+        self,
+        problem: Problem,
+        gates: Gates | None,
+        scope: Scope | None,
+        monitor: Monitor,
+        rng: np.random.Generator,
+        start: Any,
+    ) -> Fit:
+        family = self._family()
+        atoms = None if start is None else family.atoms(start).balanced()
+        if self._lists_patterns or scope == Scope.GLOBAL:
+            self._require_provable(problem)
+            if self.max_time is None:
+                monitor = replace(monitor, deadline=Deadline(UNTIMED_SECONDS))
+        if self._lists_patterns:
+            return fit_all_patterns(problem, family, scope, monitor, rng, atoms)
+        if gates is None and scope == Scope.GLOBAL:
+            return fit_globally(problem, family, monitor, rng, atoms)
+        if gates is None:
+            return fit_grown(problem, family, scope, monitor, rng, atoms)
+        if scope == Scope.GLOBAL:
+            return judge_patterns(problem, family, gates, monitor, rng, atoms)
+        return fit_patterns(problem, family, gates, scope, monitor, atoms)
+
+    def _require_provable(self, problem: Problem) -> None:
+        X, n_outputs = problem.rows.gather(lambda block: block.X), problem.rows.n_outputs
+        if self._lists_patterns:
+            require_listable(X, n_outputs)
+        else:
+            require_provable(X, n_outputs, self.max_time)
+
+    def _cause_and_remedy(self, interrupted: bool) -> tuple[str, str]:
+        scope, status = self.certificate_.scope, self.certificate_.status
+        if status == Status.TIME_LIMIT and not interrupted:
+            if self.max_time is None:
+                return (
+                    f"could prove no more in {UNTIMED_SECONDS:g} s",
+                    "Set max_time to go further.",
+                )
+            if scope == Scope.GLOBAL:
+                remedy = "More time, fewer columns or a larger alpha would narrow it."
+                return f"could prove no more within max_time={self.max_time:g}", remedy
+        if status == Status.STALLED and scope == Scope.GLOBAL:
+            if not isinstance(self.patterns, str):
+                return "kept to the given patterns, and ended", 'patterns="grow" may do better.'
+            if self.n_features_in_ >= MOST_UNTIMED_RANK:
+                return "stalled", "A tight global bound needs fewer columns, or a larger alpha."
+        return super()._cause_and_remedy(interrupted)
+
+    def _largest_alpha(self, problem: Problem, rng: np.random.Generator) -> float:
+        if isinstance(self.patterns, str):
+            return largest_price_found(problem, self._family(), rng)
+        return largest_gate_price(problem, self._family(), self._gates(problem, rng))
