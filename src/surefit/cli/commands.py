@@ -8,6 +8,7 @@ from surefit import __version__
 from surefit.cli import flags
 from surefit.cli.requests import AuditRequest, FitRequest, LabelFlags
 from surefit.cli.terminal import Program
+from surefit.experiments.catalogue import PAPERS
 
 
 @click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"]})
@@ -197,3 +198,32 @@ def inspect(file: str, as_json: bool, **reading: Any) -> None:
     from surefit.cli import inspecting
 
     inspecting.run(file, reading, as_json=as_json)
+
+
+@main.command(epilog=f"NAME is one of: {', '.join(PAPERS)}, all.")
+@click.argument("name", type=click.Choice([*PAPERS, "all"]), metavar="NAME")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, writable=True),
+    required=True,
+    metavar="DIR",
+    help="The folder for the figures, the raw numbers and claims.json.",
+)
+@click.option("--quick", is_flag=True, help="Smaller sizes and fewer seeds.")
+@click.option(
+    "--data",
+    type=click.Path(exists=True),
+    metavar="PATH",
+    help="A data set, for the experiments that are skipped without one.",
+)
+@flags.as_json
+def reproduce(name: str, output: str, quick: bool, data: str | None, as_json: bool) -> None:
+    """Rerun a paper's experiments, and test its claims.
+
+    A claim that fails is reported, and the exit code stays 0. After an interruption, the same
+    command resumes.
+    """
+    from surefit.cli import reproducing
+
+    reproducing.run(name, output, quick=quick, data=data, as_json=as_json)

@@ -1,0 +1,5 @@
+"""The papers that can be rerun. Each names a module that has a tuple `EXPERIMENTS`."""
+
+PAPERS = {
+    "path-regularization": "surefit.experiments.path_regularization",
+}

@@ -1,0 +1,19 @@
+"""What the experiments' figures share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
+
+def median_and_range(ax: Axes, table: DataFrame, x: str, y: str, **style: Any) -> None:
+    """A line through the medians over seeds, in a band from the least to the most."""
+    summary = table.groupby(x)[y].agg(["min", "median", "max"])
+    (line,) = ax.plot(summary.index, summary["median"], **{"marker": "o", "markersize": 4} | style)
+    ax.fill_between(
+        summary.index, summary["min"], summary["max"], color=line.get_color(), alpha=0.18, lw=0
+    )
+    ax.grid(True, alpha=0.25)

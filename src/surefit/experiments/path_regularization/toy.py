@@ -1,0 +1,154 @@
+"""Gradient runs against a proved global optimum, on a few points of a line."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from surefit.descent.first_order import Recipe
+from surefit.estimators import ParallelReLURegressor
+from surefit.experiments.baselines import ParallelModel, Task, train, train_lbfgs
+from surefit.experiments.cache import Row
+from surefit.experiments.experiment import Claim, Experiment
+from surefit.experiments.lab import Lab, grid
+from surefit.experiments.path_regularization.fits import fit_figures
+from surefit.plot.canvas import BLUE, GREY, INK, VERMILLION
+
+_TASKS = ("five points", "twelve points")
+_RATES = {
+    "sgd": (0.03, 0.1, 0.3, 1.0),
+    "momentum": (0.01, 0.03, 0.1, 0.3),
+    "adam": (0.01, 0.03, 0.1, 0.3),
+    "lbfgs": (1.0,),
+}
+_NAMES = {"sgd": "SGD", "momentum": "momentum", "adam": "Adam", "lbfgs": "L-BFGS"}
+_NARROW, _WIDE = 8, 64
+_STALLED = 1e-3  # Ten times the gap that a certificate may leave.
+_LINE = np.linspace(-2.2, 2.2, 177)[:, None]
+
+
+def _task(name: str) -> Task:
+    if name == "five points":
+        X = np.arange(-2.0, 3.0)[:, None]
+        return Task.of(X, [1, -1, 1, 1, -1], alpha=0.02, fit_intercept=False)
+    X = np.linspace(-2, 2, 12)[:, None]
+    y = np.sin(3 * X[:, 0]) + 0.3 * np.random.default_rng(0).standard_normal(12)
+    return Task.of(X, y, alpha=0.003)
+
+
+def _convex(task: str, seed: int) -> Row:
+    problem = _task(task)
+    model = ParallelReLURegressor(
+        problem.alpha, certify="global", fit_intercept=problem.fit_intercept, random_state=seed
+    ).fit(problem.X, problem.Y[:, 0])
+    scored = {"objective": problem.objective(model.network_), "_curve": model.predict(_LINE)}
+    return {"method": "convex"} | fit_figures(model) | scored
+
+
+def _gradient(task: str, method: str, rate: float, subnetworks: int, steps: int, seed: int) -> Row:
+    problem = _task(task)
+    # In float64, so that rounding is not what stops a run.
+    model = ParallelModel(problem, subnetworks, dtype=np.float64)
+    if method == "lbfgs":
+        run = train_lbfgs(model, steps, seed=seed)
+    else:
+        run = train(model, Recipe(method, rate, steps, warmup=0.05), seed=seed)
+    objective = problem.objective(run.network)
+    curve = run.network.predict(_LINE)[:, 0].round(3) if np.isfinite(objective) else None
+    return {"objective": objective, "_curve": curve}
+
+
+def measure(lab: Lab) -> pd.DataFrame:
+    seeds, steps = (range(3), 600) if lab.quick else (range(7), 4000)
+    shared = grid(task=_TASKS, subnetworks=(_NARROW, _WIDE), steps=[steps], seed=seeds)
+    settings = [
+        each | {"method": method, "rate": rate}
+        for method, rates in _RATES.items()
+        for rate in (rates[-3:] if lab.quick else rates)
+        for each in shared
+    ]
+    convex = lab.run(_convex, grid(task=_TASKS, seed=seeds))
+    return pd.concat([convex, lab.run(_gradient, settings)], ignore_index=True)
+
+
+def _compared(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The convex fits, the gradient runs, and those at each method's best rate."""
+    convex = table[table.method == "convex"]
+    bound = table.task.map(convex.groupby("task").lower_bound.max())
+    table = table.assign(excess=table.objective / bound - 1)
+    runs, cell = table[table.method != "convex"], ["task", "method", "subnetworks"]
+    runs = runs.assign(median=runs.groupby([*cell, "rate"]).excess.transform("median"))
+    tuned = runs[runs["median"] == runs.groupby(cell)["median"].transform("min")]
+    return table[table.method == "convex"], runs, tuned
+
+
+def judge(table: pd.DataFrame) -> Iterator[Claim]:
+    convex, runs, tuned = _compared(table)
+    yield Claim(
+        "The convex program is solved to a proved global optimum (the largest relative gap).",
+        convex.gap.where(convex.scope == "global", np.inf).max(),
+        "<=",
+        1e-4,
+    )
+    yield Claim(
+        "No gradient run ends below the global lower bound (the least relative excess).",
+        runs.excess.min(),
+        ">=",
+        0.0,
+    )
+    for count in (_NARROW, _WIDE):
+        yield Claim(
+            f"With {count} subnetworks, every tuned gradient method stalls above the optimum on "
+            "both tasks (the least median relative excess).",
+            tuned[tuned.subnetworks == count]["median"].min(),
+            ">",
+            _STALLED,
+        )
+
+
+def draw(table: pd.DataFrame, figure: Figure) -> None:
+    convex, _, tuned = _compared(table)
+    panels = figure.subplots(2, 2, width_ratios=(1, 1.15))
+    for task, (left, right) in zip(_TASKS, panels, strict=True):
+        best, runs = convex[convex.task == task].iloc[0], tuned[tuned.task == task]
+        _draw_fits(left, _task(task), best["_curve"], runs)
+        left.set_title(
+            f"{task.capitalize()}: the optimum has {best.subnetworks_in_use:.0f} subnetworks",
+            size="medium",
+        )
+        _draw_excess(right, runs)
+    for ax in panels[1]:
+        ax.legend(
+            loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2, frameon=False, fontsize="small"
+        )
+
+
+def _draw_fits(ax: Axes, task: Task, optimum: NDArray, runs: pd.DataFrame) -> None:
+    curves = runs[(runs.method == "adam") & (runs.subnetworks == _NARROW)]["_curve"].dropna()
+    for index, curve in enumerate(curves):
+        label = None if index else f"Adam, {_NARROW} subnetworks"
+        ax.plot(_LINE, curve, color=VERMILLION, alpha=0.5, linewidth=1, label=label)
+    ax.plot(_LINE, optimum, color=INK, linewidth=2, label="proved optimum")
+    ax.scatter(task.X, task.Y, color="white", edgecolors=INK, zorder=3)
+    ax.set(xlabel="x", ylabel="y")
+
+
+def _draw_excess(ax: Axes, runs: pd.DataFrame) -> None:
+    places = {method: place for place, method in enumerate(_NAMES)}
+    for count, shift, colour, marker in (_NARROW, -0.3, VERMILLION, "o"), (_WIDE, 0.05, BLUE, "s"):
+        chosen = runs[runs.subnetworks == count]
+        across = chosen.method.map(places) + shift + 0.25 * chosen.seed / runs.seed.max()
+        label = f"{count} subnetworks"
+        ax.scatter(across, 100 * chosen.excess, s=16, color=colour, marker=marker, label=label)
+    ax.axhline(100 * _STALLED, color=GREY, linestyle=":")
+    ax.set_xticks(list(places.values()), list(_NAMES.values()))
+    ax.set(yscale="log", ylabel="% above the lower bound")
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.set_title("Each seed's last objective, at the best rate", size="medium")
+    ax.grid(True, axis="y", alpha=0.25)
+
+
+EXPERIMENT = Experiment("toy", measure, judge, draw, inches=(9.0, 6.0))
