@@ -7,7 +7,7 @@ import surefit
 
 @pytest.fixture(scope="session")
 def fits():
-    """For each of the six estimators, a fitted model with its X and y."""
+    """For each of the estimators, a fitted model with its X and y."""
     X = np.random.default_rng(0).normal(size=(30, 2))
     named = pd.DataFrame(X, columns=["a", "b"])
     raw = named.assign(
@@ -22,6 +22,8 @@ def fits():
         (surefit.ReLUClassifier(0.05, certify="patterns"), named, words),
         (surefit.GatedReLURegressor(0.02, gates=5, bias=False, loss="huber"), named, np.c_[y, -y]),
         (surefit.GatedReLUClassifier(0.02, gates=np.asfortranarray(X[:6].reshape(3, 4))), X, y > 1),
+        (surefit.ParallelReLURegressor(0.05, certify="patterns"), X, y),
+        (surefit.ParallelReLUClassifier(0.02, patterns=3, gated=True, rank=2), named, words),
         (surefit.TabularRegressor(0.05, cv=2), raw, y),
         (surefit.TabularClassifier(0.05, cv=2, class_weight={"low": 2}), raw, words.astype(object)),
     ]

@@ -1,6 +1,7 @@
 import copy
 import json
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -111,3 +112,33 @@ def test_a_wrong_field_is_refused_or_gives_a_model_that_predicts(fits, saved, pa
                 refused += 1
         container[key] = value
     assert refused > 100
+
+
+def empty_layers(*sizes):
+    return [np.zeros((0, *shape)) for shape in pairwise([2, *sizes, 1])]
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "message"),
+    [
+        ("network", {"layers": empty_layers(2)}, "too few"),
+        ("network", {"layers": empty_layers(*[1] * 17)}, "too many"),
+        ("network", {"layers": empty_layers(2, 1)[:2] + empty_layers(2, 3)[2:]}, "layer 3"),
+        ("network", {"layers": empty_layers(3, 2, 1)}, "a tree"),
+        ("network", {"layers": empty_layers(2, 0, 1)}, "out of range"),
+        ("network", {"layers": empty_layers(10**12, 1)}, "out of range"),
+        ("network", {"layers": empty_layers(10**6, 10**6, 1)}, "out of range"),
+        ("network", {"gates": np.zeros((0, 3, 2))}, "layer 1"),
+        ("certificate", {"widths": [2, 2]}, "widths"),
+        ("certificate", {"widths": None}, "widths"),
+        ("certificate", {"basis": np.zeros((5, 1))}, "basis"),
+        (None, {"low_rank": {"rank": 3, "residual": 0, "delta": 0}}, "rank"),
+        (None, {"low_rank": {"rank": 1, "residual": 0, "delta": -1}}, "negative"),
+        (None, {"estimator": "ReLURegressor", "parameters": {}}, "kind"),
+    ],
+)
+def test_an_inconsistent_parallel_model(fits, path, part, change, message):
+    save(fits["ParallelReLURegressor"][0], path)
+    record = unpack(path)[0]
+    (record[part] if part else record).update(change)
+    assert_refused(path, pack(record, None), f"damaged: .*{message}")

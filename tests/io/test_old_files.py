@@ -28,7 +28,7 @@ def table(name):
 
 
 def test_the_files_are_there():
-    assert len(FILES) >= 4
+    assert len(FILES) >= 5
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")

@@ -1,5 +1,6 @@
 import copy
 import dataclasses
+import json
 import pickle
 import subprocess
 import sys
@@ -7,13 +8,22 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from safetensors import safe_open
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, PredefinedSplit
 
-from surefit import ReLUClassifier, ReLURegressor, TabularRegressor, load, save, verify
+from surefit import (
+    ParallelReLUClassifier,
+    ReLUClassifier,
+    ReLURegressor,
+    TabularRegressor,
+    load,
+    save,
+    verify,
+)
 from surefit.io.model_file import read_model, write_model
 from surefit.runtime.errors import InputError
 
@@ -57,7 +67,7 @@ def test_a_loaded_model_can_be_pickled_and_saved_to_the_same_bytes(fit, path):
     assert path.read_bytes() == first
 
 
-@pytest.mark.parametrize("name", ["ReLURegressor", "GatedReLUClassifier"])
+@pytest.mark.parametrize("name", ["ReLURegressor", "GatedReLUClassifier", "ParallelReLURegressor"])
 def test_a_loaded_model_warm_starts_as_the_original_does(fits, path, name):
     model, X, y = fits[name]
     objectives = [
@@ -90,6 +100,46 @@ def test_without_its_proof_a_model_predicts_but_cannot_be_verified(fit, path):
     assert_same(loaded.predict(X), model.predict(X))
     assert verify(loaded, X, y).verdict == "inconclusive"
     assert b"certificate.dual" not in path.read_bytes()
+
+
+def test_a_model_is_written_in_the_oldest_format_that_holds_it(fit, path):
+    save(fit[0], path)
+    with safe_open(path, framework="np") as file:
+        version = json.loads(file.metadata()["surefit"])["format_version"]
+    assert version == (2 if type(fit[0]).__name__.startswith("Parallel") else 1)
+
+
+GATES = np.random.default_rng(1).normal(size=(3, 3, 2))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"widths": (2, 2, 3), "patterns": 3, "certify": "patterns"},
+        {"widths": [3, 2, 1], "patterns": 3, "gated": True, "bias": False},
+        {"patterns": np.asfortranarray(GATES), "certify": "neurons"},
+        {
+            "patterns": (GATES, np.array([[1, -1], [1, 1], [-1, 1]])),
+            "loss": "squared_hinge",
+            "rank": 2,
+        },
+        {"rank": 1, "certify": "global"},
+        {"alpha": 100.0, "widths": np.array([2, 2, 2]), "certify": "patterns"},
+        {"alpha": 100.0, "gated": True},
+    ],
+)
+def test_parallel_models_of_every_form(fits, path, settings):
+    X = fits["ReLURegressor"][1][:8] * [1, 1e-3]
+    y = abs(X[:, 0]) > 0.6
+    model = ParallelReLUClassifier(**{"alpha": 0.02, "random_state": 0} | settings).fit(X, y)
+    loaded = reloaded(model, path)
+    assert_same(loaded, model)
+    assert_same(loaded.decision_function(X), model.decision_function(X))
+    assert verify(loaded, X, y).ok
+    assert (loaded.certificate_.basis is not None) == (model.certify == "global")
+    assert verify(reloaded(model, path, proof=False), X, y).verdict == "inconclusive"
+    assert b"model.certificate" not in path.read_bytes()
 
 
 @pytest.mark.parametrize("estimator", [ReLURegressor, TabularRegressor])

@@ -15,7 +15,7 @@ from surefit.io.atomic import StrPath
 from surefit.io.fields import Record
 from surefit.runtime.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # The newest that this release reads.
 
 _KEY = "surefit"
 
@@ -27,11 +27,11 @@ class ModelFileError(InputError):
     """A file that cannot be loaded. The message names the file, the cause and the remedy."""
 
 
-def pack(model: Record, source: Record | None) -> bytes:
+def pack(model: Record, source: Record | None, version: int = FORMAT_VERSION) -> bytes:
     """Arrays anywhere in `model` become tensors, named by their place in it."""
     tensors: dict[str, NDArray] = {}
     header = {
-        "format_version": FORMAT_VERSION,
+        "format_version": version,
         "written_by": __version__,
         "model": _detach_arrays(model, "model", tensors),
         "source": source,

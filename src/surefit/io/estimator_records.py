@@ -10,18 +10,23 @@ from surefit.certificates import Step
 from surefit.estimators import (
     GatedReLUClassifier,
     GatedReLURegressor,
+    ParallelReLUClassifier,
+    ParallelReLURegressor,
     ReLUClassifier,
     ReLURegressor,
 )
 from surefit.io.certificate_records import certificate_record, read_certificate
 from surefit.io.fields import Record, array, count, field, floats, require, texts
 from surefit.io.network_records import network_record, read_network
+from surefit.io.parallel_records import low_rank_record, read_low_rank
 from surefit.io.value_records import labels_record, parameters_record, read_labels, read_parameters
 
 # Each estimator's name in a file, its class, and its kind of network.
 NETWORK_ESTIMATORS: dict[str, tuple[type, str]] = {
     "GatedReLUClassifier": (GatedReLUClassifier, "gated"),
     "GatedReLURegressor": (GatedReLURegressor, "gated"),
+    "ParallelReLUClassifier": (ParallelReLUClassifier, "parallel"),
+    "ParallelReLURegressor": (ParallelReLURegressor, "parallel"),
     "ReLUClassifier": (ReLUClassifier, "relu"),
     "ReLURegressor": (ReLURegressor, "relu"),
 }
@@ -56,6 +61,8 @@ def estimator_record(model: Any, *, proof: bool) -> Record:
         "history": floats(model.history_).reshape(-1, 3),
         "n_iter": int(model.n_iter_),
     }
+    if record["network"]["kind"] == "parallel":
+        record["low_rank"] = low_rank_record(model.low_rank_)
     if is_classifier(model):
         return record | {"classes": labels_record(model.classes_)}
     return record | {"target_ndim": int(model.target_ndim_)}
@@ -67,9 +74,11 @@ def read_estimator(record: Record) -> Any:
     network = model.network_ = read_network(record["network"], kind)
     require(network.n_features == model.n_features_in_, "the network does not fit the features")
     n_outputs = len(network.output_bias)
-    model.certificate_ = read_certificate(record["certificate"], n_outputs)
+    model.certificate_ = read_certificate(record["certificate"], network)
     model.history_ = [Step(*step) for step in array(record, "history", (None, 3)).tolist()]
     model.n_iter_ = count(record, "n_iter")
+    if kind == "parallel":
+        model.low_rank_ = read_low_rank(record["low_rank"], network.n_features)
     if is_classifier(model):
         model.classes_ = read_labels(record["classes"])
         fits = n_outputs == (1 if len(model.classes_) == 2 else len(model.classes_))

@@ -7,6 +7,7 @@ from surefit.io.container import ModelFileError, damaged, pack, unpack
 from surefit.io.estimator_records import NETWORK_ESTIMATORS, estimator_record, read_estimator
 from surefit.io.fields import Record
 from surefit.io.tabular_records import TABULAR_ESTIMATORS, read_tabular, tabular_record
+from surefit.networks import ParallelNetwork
 from surefit.runtime.errors import InputError
 
 _SAVABLE = [*TABULAR_ESTIMATORS.values(), *(kind for kind, _ in NETWORK_ESTIMATORS.values())]
@@ -37,7 +38,7 @@ def write_model(model: Any, path: StrPath, *, proof: bool, source: Record | None
             "Call save(model, path) with one of surefit's own estimators."
         )
     to_record = tabular_record if type(model).__name__ in TABULAR_ESTIMATORS else estimator_record
-    write_atomically(path, pack(to_record(model, proof=proof), source))
+    write_atomically(path, pack(to_record(model, proof=proof), source, _oldest_version(model)))
 
 
 def read_model(path: StrPath) -> tuple[Any, Record | None]:
@@ -52,3 +53,8 @@ def read_model(path: StrPath) -> tuple[Any, Record | None]:
         raise damaged(path, f"{error!s:.80} is missing or unknown") from error
     except (AttributeError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise damaged(path, f"{error!s:.200}") from error
+
+
+def _oldest_version(model: Any) -> int:
+    """The first format that holds the model, so that as many releases as possible open it."""
+    return 2 if isinstance(getattr(model, "network_", None), ParallelNetwork) else 1

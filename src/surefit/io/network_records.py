@@ -1,10 +1,13 @@
 """Networks, to and from their records in a model file."""
 
 from surefit.io.fields import Record, array, field, floats, require
-from surefit.networks import GatedNetwork, Network, ReLUNetwork
+from surefit.io.parallel_records import parallel_record, read_parallel
+from surefit.networks import GatedNetwork, Network, ParallelNetwork, ReLUNetwork
 
 
 def network_record(network: Network) -> Record:
+    if isinstance(network, ParallelNetwork):
+        return parallel_record(network)
     if isinstance(network, GatedNetwork):
         return {
             "kind": "gated",
@@ -27,6 +30,8 @@ def read_network(record: Record, kind: str) -> Network:
     output_bias = array(record, "output_bias", (None,))
     c = len(output_bias)
     require(c > 0, "the network has no output")
+    if kind == "parallel":
+        return read_parallel(record, c)
     if kind == "gated":
         gates = array(record, "gates", (None, None))
         d, m = gates.shape
