@@ -13,7 +13,7 @@ KEYS = {"rows", "features", "target", "task", "neurons", "objective", "lower_bou
 KEYS |= {"scope", "status", "validation_scores", "baseline_scores"}
 
 
-@pytest.mark.parametrize("model", ["tabular", "relu", "gated"])
+@pytest.mark.parametrize("model", ["tabular", "relu", "gated", "parallel"])
 @pytest.mark.parametrize("task", ["regression", "classification"])
 def test_every_model_beats_the_baseline_and_verifies(surefit, flats, model, task):
     if task == "classification":
@@ -32,6 +32,24 @@ def test_relu_is_the_estimator_on_the_numbers_as_they_are(surefit, flats):
     result = surefit.json(f"fit flats.csv {NUMERIC} --model relu --seed 3")
     model = ReLURegressor(alpha=0.05, random_state=3).fit(flats[["area", "rooms"]], flats["rent"])
     assert result["objective"] == pytest.approx(model.certificate_.objective)
+
+
+@pytest.mark.parametrize("gated", ["", "--gated"])
+def test_a_parallel_model_through_every_command(surefit, flats, gated):
+    flats.assign(rent=flats["rent"] > 12, w=np.arange(60) % 3).to_csv("train.csv", index=False)
+    flags = f"{NUMERIC} --model parallel --widths 2,3 --rank 1 --weight w {gated}"
+    result, model = surefit.json(f"fit train.csv {flags} -o m"), load("m")
+    assert (result["widths"], result["gated"]) == ([2, 3], bool(gated))
+    assert result["subnetworks"] == model.network_.n_subnetworks > 0
+    assert result["low_rank"] == vars(model.low_rank_) | {"guarantee": str(model.low_rank_)}
+    assert surefit.json("verify m train.csv")["ok"]
+    assert surefit.json("score m train.csv")["scores"]["accuracy"] > 0.5
+    assert surefit.json("predict m new_flats.csv --proba")["rows"] == 20
+    shown = " ".join(surefit("inspect m").stdout.split())
+    assert "of widths 2,3" in shown
+    assert str(model.low_rank_) in shown
+    refusal = surefit("audit m train.csv --alpha 1", code=2).stderr
+    assert "ParallelReLUClassifier cannot be audited" in refusal
 
 
 def test_scores_come_before_the_certificate_and_a_pipe_gets_no_progress(surefit):
@@ -77,7 +95,7 @@ def test_the_task(surefit, flats, values, flag, task):
     assert surefit.json(f"fit train.csv --drop id --alpha 1 {flag}")["task"] == task
 
 
-@pytest.mark.parametrize("model", ["tabular", "relu", "gated"])
+@pytest.mark.parametrize("model", ["tabular", "relu", "gated", "parallel"])
 def test_a_fit_that_runs_out_of_time_is_saved(surefit, model):
     result = surefit.json(f"fit flats.csv --drop id,city --model {model} --max-time 1e-9 -o m")
     assert result["lower_bound"] <= result["objective"]
@@ -102,6 +120,7 @@ def test_ctrl_c_saves_the_model_so_far(surefit, monkeypatch, name, estimator):
     finally:
         signal.signal(signal.SIGINT, earlier)
     assert "Ctrl-C" in result.stderr
+    assert "warm_start" not in result.stderr
     assert "time_limit" in result.stdout
     assert surefit.json("verify m flats.csv")["ok"]
 
@@ -124,6 +143,15 @@ def test_ctrl_c_saves_the_model_so_far(surefit, monkeypatch, name, estimator):
         ("--model relu", "'id', 'city'"),
         ("--model relu --categorical rooms", "cannot use --categorical"),
         ("--model gated --certify neurons", "cannot use --certify"),
+        ("--widths 2,1", "cannot use --widths"),
+        ("--model relu --rank 1", "cannot use --rank"),
+        ("--model gated --gated", "cannot use --gated"),
+        ("--model parallel --gated --certify neurons", "cannot use --certify"),
+        ("--model parallel --categorical rooms", "cannot use --categorical"),
+        ("--model parallel --widths 2", "such as 2,1"),
+        ("--model parallel --widths 2,0", "such as 2,1"),
+        ("--model parallel --rank 0", "--rank"),
+        (f"{NUMERIC} --model parallel --widths 999999999,999999999,1", "smaller widths"),
         ("--separator ::", "one character"),
         ("-o flats.csv", "also an input"),
         ("-o nowhere/m.surefit", "does not exist"),

@@ -33,10 +33,10 @@ def main() -> None:
 )
 @click.option(
     "--model",
-    type=click.Choice(["tabular", "relu", "gated"]),
+    type=click.Choice(["tabular", "relu", "gated", "parallel"]),
     default="tabular",
     show_default=True,
-    help="tabular encodes, scales and chooses alpha. relu and gated take numbers as they are.",
+    help="tabular encodes, scales and chooses alpha. The others take numbers as they are.",
 )
 @click.option(
     "--task",
@@ -49,8 +49,21 @@ def main() -> None:
 @click.option(
     "--certify",
     type=flags.SCOPES,
-    help="The certificate's scope. Not for gated.",
+    help="The certificate's scope. Not for gated models.",
 )
+@click.option(
+    "--widths",
+    type=flags.WIDTHS,
+    metavar="M1,M2",
+    help="A subnetwork's hidden layers. For parallel only.  [default: 2,1]",
+)
+@click.option(
+    "--rank",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Train on N leading directions of the features. For parallel only.",
+)
+@click.option("--gated", is_flag=True, help="Fix which units are on. For parallel only.")
 @flags.max_time
 @flags.seed
 @flags.drop

@@ -47,7 +47,7 @@ def as_labels(y: NDArray) -> NDArray:
 
 def as_numbers(table: Table, X: pd.DataFrame, *, offer_tabular: bool = True) -> pd.DataFrame:
     """The columns as a network without an encoder needs them."""
-    networks = "relu and gated models" if offer_tabular else "audited networks"
+    networks = "relu, gated and parallel models" if offer_tabular else "audited networks"
     other_way = ", or fit with --model tabular" if offer_tabular else ""
     if others := [name for name, column in X.items() if column.dtype.kind not in "biuf"]:
         raise InputError(

@@ -17,6 +17,8 @@ from surefit.cli.training_file import TrainingFile, read_training_file
 from surefit.estimators import (
     GatedReLUClassifier,
     GatedReLURegressor,
+    ParallelReLUClassifier,
+    ParallelReLURegressor,
     ReLUClassifier,
     ReLURegressor,
 )
@@ -31,6 +33,7 @@ _ESTIMATORS: dict[str, tuple[Any, Any]] = {
     "tabular": (TabularRegressor, TabularClassifier),
     "relu": (ReLURegressor, ReLUClassifier),
     "gated": (GatedReLURegressor, GatedReLUClassifier),
+    "parallel": (ParallelReLURegressor, ParallelReLUClassifier),
 }
 # Of --max-time. The rest is for the fit that is scored on held-out rows.
 _SAVED_FIT_SHARE = 0.6
@@ -58,6 +61,9 @@ def _estimator(request: FitRequest, training: TrainingFile) -> Any:
     given = {
         "alpha": request.alpha,
         "certify": request.certify,
+        "widths": request.widths,
+        "rank": request.rank,
+        "gated": request.gated or None,
         "categorical_features": training.categorical or None,
         "max_time": request.max_time,
     }

@@ -1,6 +1,7 @@
 """Arguments and flags that several commands share."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,17 @@ class _PositiveNumber(click.ParamType):
         return number
 
 
+class _Widths(click.ParamType):
+    name = "widths"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        parts = [part.strip() for part in value.split(",")]
+        if len(parts) < 2 or not all(re.fullmatch("[1-9][0-9]{0,8}", part) for part in parts):
+            remedy = "Give two or more small whole numbers above 0, such as 2,1."
+            self.fail(f"{value!r} cannot be used. {remedy}", param, ctx)
+        return tuple(map(int, parts))
+
+
 def _together(*decorators: Decorator) -> Decorator:
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
@@ -30,6 +42,7 @@ def _together(*decorators: Decorator) -> Decorator:
 
 
 POSITIVE = _PositiveNumber()
+WIDTHS = _Widths()
 SCOPES = click.Choice(["auto", "neurons", "patterns", "global"])
 
 model_file = click.argument(

@@ -1,4 +1,4 @@
-"""Held-out scores for the relu and gated models, which keep none themselves."""
+"""Held-out scores for the models without an encoder, which keep none themselves."""
 
 import warnings
 from typing import Any

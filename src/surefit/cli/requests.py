@@ -46,6 +46,9 @@ class FitRequest(LabelFlags):
     task: str | None
     alpha: float | None
     certify: str | None
+    widths: tuple[int, ...] | None
+    rank: int | None
+    gated: bool
     max_time: float | None
     seed: int
     drop: tuple[str, ...]
@@ -64,4 +67,15 @@ class FitRequest(LabelFlags):
             raise InputError(
                 "--model gated always certifies its gates, so it cannot use --certify. "
                 "Leave the flag out, or use --model relu."
+            )
+        for name in ("widths", "rank", "gated"):
+            if getattr(self, name) and self.model != "parallel":
+                raise InputError(
+                    f"--model {self.model} has no subnetworks, so it cannot use --{name}. "
+                    "Leave the flag out, or use --model parallel."
+                )
+        if self.certify is not None and self.gated:
+            raise InputError(
+                "--gated always certifies its gates, so it cannot use --certify. "
+                "Leave one of the two out."
             )

@@ -1,6 +1,7 @@
 """A fitted model in figures and in words, for `fit` and `inspect`."""
 
 import textwrap
+from dataclasses import asdict
 from typing import Any
 
 from sklearn.base import is_classifier
@@ -9,6 +10,7 @@ from surefit.certificates import Certificate, Scope, Status
 from surefit.cli.source import Source
 from surefit.cli.task import CLASSIFICATION, REGRESSION
 from surefit.cli.terminal import aligned, counted
+from surefit.networks import ParallelNetwork
 from surefit.tables.notes import excerpt
 
 _WIDTH = 88
@@ -37,6 +39,7 @@ def summarise(model: Any, source: Source) -> dict[str, Any]:
         "classes": model.classes_.tolist() if is_classifier(model) else None,
         "alpha": float(_members(model)[0].alpha),
         "neurons": sum(int(member.network_.n_neurons) for member in _members(model)),
+        **_parallel_figures(model),
         "objective": certificate.objective,
         "lower_bound": certificate.lower_bound,
         "gap": certificate.gap,
@@ -59,12 +62,12 @@ def summary_lines(model: Any, summary: dict[str, Any]) -> list[str]:
         what += f", on {counted(summary['rows'], 'row')}"
     return [
         what,
-        f"{summary['estimator']} with {counted(summary['neurons'], 'neuron')} "
-        f"at alpha {summary['alpha']:.3g}",
+        *wrapped(f"{summary['estimator']} with {_size(summary)} at alpha {summary['alpha']:.3g}"),
         "",
         *_score_lines(summary),
         "",
         *certificate_lines(weakest_certificate(model)),
+        *(["", *wrapped(summary["low_rank"]["guarantee"])] if summary.get("low_rank") else []),
     ]
 
 
@@ -79,6 +82,27 @@ def certificate_lines(certificate: Certificate, title: str = "Certificate") -> l
 
 def wrapped(paragraph: str) -> list[str]:
     return textwrap.wrap(paragraph, _WIDTH, break_on_hyphens=False)
+
+
+def _parallel_figures(model: Any) -> dict[str, Any]:
+    network = getattr(model, "network_", None)
+    if not isinstance(network, ParallelNetwork):
+        return {}
+    low_rank = model.low_rank_
+    return {
+        "subnetworks": network.n_subnetworks,
+        "widths": list(network.widths),
+        "gated": network.gates is not None,
+        "low_rank": None if low_rank is None else asdict(low_rank) | {"guarantee": str(low_rank)},
+    }
+
+
+def _size(summary: dict[str, Any]) -> str:
+    if "subnetworks" not in summary:
+        return counted(summary["neurons"], "neuron")
+    noun = "gated subnetwork" if summary["gated"] else "subnetwork"
+    widths = ",".join(map(str, summary["widths"]))
+    return f"{counted(summary['subnetworks'], noun)} of widths {widths}"
 
 
 def _score_lines(summary: dict[str, Any]) -> list[str]:

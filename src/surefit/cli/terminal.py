@@ -17,10 +17,13 @@ _INTERRUPTED = 130
 # Python arguments that have a flag, as whole words: a path or a column may contain one.
 _ARGUMENT = re.compile(
     r"""(?<![^\s(])
-    (?: (alpha|certify|loss|max_time) = ["']? ([a-z_]+|\d[\d.e+-]*(?<!\.)) ["']? | max_time )
+    (?: (alpha|certify|loss|max_time|rank) = ["']? ([a-z_]+|\d[\d.e+-]*(?<!\.)) ["']? | max_time )
     (?=[.,:;)]*(?:\s|$))""",
     re.VERBOSE,
 )
+# No command goes on from an earlier fit.
+_WARM_START = "Fit again with warm_start=True to go on."
+_START_AGAIN = "To go further, run the command again and let it finish."
 
 
 class _BadInput(click.ClickException):
@@ -73,7 +76,7 @@ def in_flags(message: str) -> str:
         # A fit gets only a share of --max-time, so its own limit is not the user's figure.
         return "--max-time" if found[1] in (None, "max_time") else f"--{found[1]} {found[2]}"
 
-    return _ARGUMENT.sub(flag, message)
+    return _ARGUMENT.sub(flag, message.replace(_WARM_START, _START_AGAIN))
 
 
 def printable(text: str) -> str:
