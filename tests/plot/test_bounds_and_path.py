@@ -128,3 +128,16 @@ surefit.plot.bounds(surefit.GatedReLURegressor(gates=1).fit([[0], [1]], [1, 1]))
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stderr.strip().endswith("pip install matplotlib")
+
+
+def test_a_parallel_path_counts_subnetworks_and_names_their_widths(rows, ax):
+    X, y = rows[0][:6, :1], rows[1][:6]
+    estimator = surefit.ParallelReLURegressor(certify="global", random_state=0)
+    models = surefit.regularization_path(estimator, X, y, alphas=[0.1, 0.02])
+    lower = plot.path(models, ax=ax).figure.axes[-1]
+    assert lower.get_ylabel() == "subnetworks in use"
+    assert list(lower.lines[0].get_ydata()) == [m.network_.n_subnetworks for m in models[::-1]]
+    for axes in (ax, plot.bounds(models[0], ax=ax.figure.add_subplot())):
+        assert (
+            "global bound: any subnetworks of widths (2, 1)" in axes.get_legend_handles_labels()[1]
+        )

@@ -178,3 +178,41 @@ def test_refusals_give_the_remedy(rows, ax):
         with pytest.raises(InputError, match=remedy):
             plot.fit(*arguments, ax=ax)
     assert not ax.has_data()
+
+
+@pytest.mark.parametrize("is_gated", [False, True])
+def test_a_parallel_network_shows_its_first_layer(rows, ax, is_gated):
+    X, y = rows
+    model = relu(X, y, surefit.ParallelReLURegressor, patterns=6, gated=is_gated)
+    network = model.network_
+    plot.fit(model, X, y, ax=ax)
+    assert ax.get_title().startswith(f"{network.n_subnetworks} subnetworks")
+    planes = network.gates
+    if not is_gated:
+        planes = np.concatenate([network.layers[0], network.hidden_bias[:, None]], axis=1)
+    planes = planes.mT.reshape(-1, 3)
+    planes = planes[planes.any(axis=1)]
+    drawn = segments(ax, "first-layer gate" if is_gated else "first-layer hinge")
+    assert drawn
+    for ends in drawn:
+        distances = abs(np.c_[ends, [1, 1]] @ planes.T) / np.linalg.norm(planes, axis=1)
+        assert distances.max(axis=0).min() < 1e-9
+
+
+@pytest.mark.parametrize("is_gated", [False, True])
+@pytest.mark.parametrize("widths", [(2, 1), (2, 2, 1)])
+def test_a_parallel_curve_has_the_corners_and_jumps_of_every_layer(rows, ax, is_gated, widths):
+    X, y = rows[0][:, :1], np.sin(3 * rows[0][:, 0])
+    model = relu(X, y, surefit.ParallelReLURegressor, widths=widths, patterns=12, gated=is_gated)
+    x, height = labelled(plot.fit(model, X, y, ax=ax), "fit")[0].get_data()
+    middle, drawn = (x[1:] + x[:-1]) / 2, (height[1:] + height[:-1]) / 2
+    joined = np.isfinite(drawn)
+    assert drawn[joined] == pytest.approx(model.predict(middle[joined, None]), abs=1e-9)
+
+
+@pytest.mark.parametrize("is_gated", [False, True])
+@pytest.mark.parametrize("n_features", [1, 2])
+def test_a_parallel_network_without_subnetworks(rows, ax, is_gated, n_features):
+    X, y = rows[0][:, :n_features], rows[1]
+    model = relu(X, y, surefit.ParallelReLURegressor, alpha=100.0, gated=is_gated)
+    assert plot.fit(model, X, y, ax=ax).get_title() == "No subnetworks: a constant"

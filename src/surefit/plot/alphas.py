@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from surefit.certificates import Scope
+from surefit.networks import Network, ParallelNetwork
 from surefit.plot.canvas import (
     BLUE,
     INK,
@@ -18,7 +19,7 @@ from surefit.plot.canvas import (
     matplotlib,
     split_off_lower_panel,
 )
-from surefit.plot.models import BOUND_NAMES, certified_estimator
+from surefit.plot.models import bound_name, certified_estimator
 from surefit.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ _MARKERS = {Scope.GLOBAL: "o", Scope.GATES: "D", Scope.PATTERNS: "s", Scope.NEUR
 
 def path(models: Iterable[Any], *, ax: Axes | None = None) -> Axes:
     """Draw the objective and its lower bound against alpha, with the neurons in use below.
+
+    For parallel models the lower panel counts subnetworks.
 
     Parameters
     ----------
@@ -56,8 +59,8 @@ def path(models: Iterable[Any], *, ax: Axes | None = None) -> Axes:
     ax.plot(alphas, objectives, color=BLUE, marker="o", markersize=3.5, label="objective")
     lower_bounds = np.array([certificate.lower_bound for certificate in certificates])
     # With certify="auto" the scope can change along the path.
-    for scope in dict.fromkeys(certificate.scope for certificate in certificates):
-        chosen = np.array([certificate.scope == scope for certificate in certificates])
+    for name, scope in {bound_name(each): each.scope for each in certificates}.items():
+        chosen = np.array([bound_name(each) == name for each in certificates])
         ax.plot(
             alphas[chosen],
             lower_bounds[chosen],
@@ -66,18 +69,26 @@ def path(models: Iterable[Any], *, ax: Axes | None = None) -> Axes:
             markersize=8,
             fillstyle="none",
             color=VERMILLION,
-            label=BOUND_NAMES[scope],
+            label=name,
         )
     ax.set(ylabel="training objective", title="Regularization path")
     ax.legend(loc="best", fontsize="small")
-    _draw_widths(split_off_lower_panel(ax), alphas, [fit.network_.n_neurons for fit in fits])
+    _draw_widths(split_off_lower_panel(ax), alphas, *_in_use([fit.network_ for fit in fits]))
     return ax
 
 
-def _draw_widths(ax: Axes, alphas: NDArray, widths: list[int]) -> None:
+def _in_use(networks: list[Network]) -> tuple[list[int], str]:
+    """Neurons are all that a mixed list has in common."""
+    parallel = [network for network in networks if isinstance(network, ParallelNetwork)]
+    if len(parallel) == len(networks):
+        return [network.n_subnetworks for network in parallel], "subnetworks"
+    return [network.n_neurons for network in networks], "neurons"
+
+
+def _draw_widths(ax: Axes, alphas: NDArray, widths: list[int], units: str) -> None:
     ticker = matplotlib("ticker")
-    ax.plot(alphas, widths, color=INK, marker="o", markersize=3.5, label="neurons")
-    ax.set(xscale="log", xlabel="alpha", ylabel="neurons in use")
+    ax.plot(alphas, widths, color=INK, marker="o", markersize=3.5, label=units)
+    ax.set(xscale="log", xlabel="alpha", ylabel=f"{units} in use")
     most = max(*widths, 1)
     ax.set_ylim(-0.08 * most, 1.12 * most)
     ax.yaxis.set_major_locator(ticker.MaxNLocator(4, integer=True))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
+from surefit.networks import ParallelNetwork
 from surefit.plot.canvas import LITERAL, given_or_new, legend_below
 from surefit.plot.curves import draw_curves
 from surefit.plot.hinges import hinges_within
@@ -23,11 +24,12 @@ def fit(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Ax
     """Draw a network on one or two features, with the rows and its neurons' hinges.
 
     A hinge is where a neuron's input is zero. Its line is as thick as the neuron is strong, and
-    for a ReLU network with one output its colour tells which way the fit bends there.
+    for a ReLU network with one output its colour tells which way the fit bends there. Of a
+    parallel network, the first layer's hinges are drawn.
 
     Parameters
     ----------
-    model : fitted ReLU or gated ReLU regressor or classifier
+    model : fitted ReLU, gated or parallel regressor or classifier
     X, y : arrays or frames
         The rows to show, which need not be the training rows. Of over 3,000, a sample is drawn.
     ax : matplotlib Axes, optional
@@ -72,9 +74,12 @@ def _drawable(model: Any) -> Any:
 
 
 def _title(scene: Scene, n_hinges: int) -> str:
-    width = scene.network.n_neurons
-    title = {0: "No neurons: a constant", 1: "1 neuron"}.get(width, f"{width:,} neurons")
-    if n_hinges < width:
+    network = scene.network
+    width, unit, hinges_each = network.n_neurons, "neuron", 1
+    if isinstance(network, ParallelNetwork):
+        width, unit, hinges_each = network.n_subnetworks, "subnetwork", network.layers[0].shape[2]
+    title = {0: f"No {unit}s: a constant", 1: f"1 {unit}"}.get(width, f"{width:,} {unit}s")
+    if n_hinges < width * hinges_each:
         title += f", {n_hinges:,} {'hinge' if n_hinges == 1 else 'hinges'} in view"
     if len(scene.X) < scene.n_rows:
         title += f"\n{len(scene.X):,} of {scene.n_rows:,} rows shown"

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.networks import GatedNetwork, Network
+from surefit.networks import GatedNetwork, Network, ParallelNetwork
 from surefit.plot.canvas import BLUE, PLUM, VERMILLION, legend_entry, matplotlib
 
 if TYPE_CHECKING:
@@ -31,13 +32,15 @@ class Hinges:
 
     `ends` is (m, 1, 1), a point for each, or (m, 2, 2), the ends of a segment. `strengths` are
     shares of the penalty, relative to the largest. `signs` are those of the output weights, and 0
-    where there is no one sign: for gates, and for several outputs.
+    where there is no one sign: for gates, for several outputs, and for a parallel network, whose
+    hinges are those of its first layer only.
     """
 
     ends: NDArray
     strengths: NDArray
     signs: NDArray
     are_gates: bool
+    have_later_layers: bool
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -55,7 +58,8 @@ def hinges_within(network: Network, window: NDArray) -> Hinges:
     else:
         ends = np.reshape([_segment(normals[j], offsets[j], window) for j in kept], (-1, 2, 2))
     relative = strengths[kept] / strengths[kept].max(initial=0)
-    return Hinges(ends, relative, signs[kept], isinstance(network, GatedNetwork))
+    are_gates = getattr(network, "gates", None) is not None
+    return Hinges(ends, relative, signs[kept], are_gates, isinstance(network, ParallelNetwork))
 
 
 def draw_hinges(
@@ -69,6 +73,8 @@ def draw_hinges(
             continue
         strengths = hinges.strengths[chosen]
         label = "gate: the fit can jump" if hinges.are_gates else name
+        if hinges.have_later_layers:
+            label = "first-layer gate" if hinges.are_gates else "first-layer hinge"
         faint = opacity * (1 if sign else 0.8)
         lines = matplotlib("collections").LineCollection(
             segments[chosen],
@@ -87,6 +93,8 @@ def draw_hinges(
 
 def _neurons(network: Network) -> tuple[NDArray, NDArray, NDArray, NDArray]:
     """Normals (m, features), offsets, strengths and signs."""
+    if isinstance(network, ParallelNetwork):
+        return _first_layer(network)
     if isinstance(network, GatedNetwork):
         none = np.zeros(len(network.weights))
         offsets = network.gates[-1] if network.bias else none
@@ -100,6 +108,20 @@ def _neurons(network: Network) -> tuple[NDArray, NDArray, NDArray, NDArray]:
     strengths = np.hypot(np.linalg.norm(normals, axis=1), offsets) * np.linalg.norm(outputs, axis=1)
     signs = np.sign(outputs[:, 0]) if outputs.shape[1] == 1 else np.zeros(len(outputs))
     return normals, offsets, strengths, signs
+
+
+def _first_layer(network: ParallelNetwork) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """A unit is as strong as the paths through it. Where later units are off, it bends nothing."""
+    first, n_features = network.layers[0], network.n_features
+    squares = np.atleast_3d(np.sum(first**2, axis=1) + network.hidden_bias**2)
+    onward = reduce(np.matmul, (layer**2 for layer in network.layers[1:]))
+    strengths = np.sqrt(np.sum(squares * onward, axis=2)).ravel()
+    if network.gates is None:
+        normals, offsets = first, network.hidden_bias
+    else:
+        # The gates' last row, or zeros if there is no bias.
+        normals, offsets = network.gates[:, :n_features], network.gates[:, n_features:].sum(axis=1)
+    return normals.mT.reshape(-1, n_features), offsets.ravel(), strengths, np.zeros(len(strengths))
 
 
 def _segment(normal: NDArray, offset: float, window: NDArray) -> NDArray:

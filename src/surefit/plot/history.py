@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.plot.canvas import BLUE, GREY, INK, VERMILLION, given_or_new, split_off_lower_panel
-from surefit.plot.models import BOUND_NAMES, certified_estimator
+from surefit.plot.models import bound_name, certified_estimator
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +43,7 @@ def bounds(model: Any, *, ax: Axes | None = None) -> Axes:
 
     ax = given_or_new(ax)
     ax.plot(seconds, objective, color=BLUE, label="objective", **_STEPS)
-    ax.plot(seconds, bound, color=VERMILLION, label=BOUND_NAMES[certificate.scope], **_RINGS)
+    ax.plot(seconds, bound, color=VERMILLION, label=bound_name(certificate), **_RINGS)
     ax.fill_between(seconds, bound, objective, step="post", color=GREY, alpha=0.15, linewidth=0)
     ax.set_ylabel("training objective")
     status = certificate.status.replace("_", " ")

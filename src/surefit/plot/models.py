@@ -4,17 +4,26 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from surefit.certificates import Scope
+from surefit.certificates import Certificate, Scope
 from surefit.estimators.base import ConvexEstimator
 from surefit.runtime.errors import InputError
 from surefit.tabular.base import TabularEstimator
 
-BOUND_NAMES = {
+_BOUND_NAMES = {
     Scope.GLOBAL: "global bound: any two-layer network",
     Scope.GATES: "bound for these gates only",
     Scope.PATTERNS: "local bound: these patterns only",
     Scope.NEURONS: "weak bound: these neurons only",
 }
+_PARALLEL_BOUND_NAMES = _BOUND_NAMES | {
+    Scope.GLOBAL: "global bound: any subnetworks of widths {widths}",
+    Scope.NEURONS: "weak bound: these subnetworks only",
+}
+
+
+def bound_name(certificate: Certificate) -> str:
+    names = _BOUND_NAMES if certificate.widths is None else _PARALLEL_BOUND_NAMES
+    return names[certificate.scope].format(widths=certificate.widths)
 
 
 def fitted_estimator(model: Any) -> ConvexEstimator:
@@ -25,8 +34,8 @@ def fitted_estimator(model: Any) -> ConvexEstimator:
         )
     if not isinstance(model, ConvexEstimator):
         raise InputError(
-            f"{type(model).__name__} cannot be drawn. Pass a fitted ReLU or gated ReLU regressor "
-            "or classifier."
+            f"{type(model).__name__} cannot be drawn. Pass a fitted ReLU, gated or parallel "
+            "regressor or classifier."
         )
     _require_fitted(model, "certificate_")
     return model
