@@ -85,6 +85,7 @@ def test_files_that_are_refused(arrays, X, y, tmp_path, monkeypatch):
     np.savez("objects.npz", hidden_weights=arrays[0], hidden_bias=None)
     save_file(state_dict(arrays), "whole")
     surefit.save(surefit.GatedReLURegressor(gates=2).fit(X, y), "gated")
+    surefit.save(surefit.ParallelReLURegressor(100.0).fit(X, y), "parallel")
     contents = {
         "model": pickle.dumps(arrays),
         "short.npz": (tmp_path / "objects.npz").read_bytes()[:99],
@@ -103,6 +104,7 @@ def test_files_that_are_refused(arrays, X, y, tmp_path, monkeypatch):
         "short.onnx": "cannot be read as ONNX",
         "empty.onnx": "0 inputs",
         "table.csv": "holds no network",
+        "parallel": "ParallelReLURegressor cannot be audited.*several hidden layers",
         "gated": "GatedReLURegressor cannot be audited",
     }.items():
         with pytest.raises(ValueError, match=message):

@@ -10,7 +10,12 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline
 
-from surefit.estimators import ReLUClassifier, ReLURegressor
+from surefit.estimators import (
+    ParallelReLUClassifier,
+    ParallelReLURegressor,
+    ReLUClassifier,
+    ReLURegressor,
+)
 from surefit.io.foreign.arrays import from_arrays
 from surefit.io.foreign.record import ForeignNetwork, Original, not_supported
 from surefit.runtime.errors import InputError
@@ -90,6 +95,11 @@ def _remedy(model: BaseEstimator) -> str:
         return "Pass its best_estimator_."
     if hasattr(model, "regressor_"):
         return "Pass its regressor_, with y as its transformer_ gives it."
+    if isinstance(model, ParallelReLURegressor | ParallelReLUClassifier):
+        return (
+            "It has several hidden layers and a path penalty, and an audit is for one hidden layer "
+            "and weight decay. Use verify to recheck it."
+        )
     if hasattr(model, "certificate_") or hasattr(model, "certificates_"):
         return "It is no plain ReLU network on the columns as they are. Use verify to recheck it."
     return "Pass an MLPRegressor, an MLPClassifier, a ReLURegressor or a ReLUClassifier."
