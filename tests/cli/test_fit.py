@@ -152,6 +152,7 @@ def test_ctrl_c_saves_the_model_so_far(surefit, monkeypatch, name, estimator):
         ("--model parallel --widths 2,0", "such as 2,1"),
         ("--model parallel --rank 0", "--rank"),
         (f"{NUMERIC} --model parallel --widths 999999999,999999999,1", "smaller widths"),
+        (f"{NUMERIC} --model parallel --widths 5,1 --certify global", "else --certify patterns"),
         ("--separator ::", "one character"),
         ("-o flats.csv", "also an input"),
         ("-o nowhere/m.surefit", "does not exist"),

@@ -21,9 +21,11 @@ _ARGUMENT = re.compile(
     (?=[.,:;)]*(?:\s|$))""",
     re.VERBOSE,
 )
-# No command goes on from an earlier fit.
-_WARM_START = "Fit again with warm_start=True to go on."
-_START_AGAIN = "To go further, run the command again and let it finish."
+# Advice about arguments that have no flag.
+_REWORDED = {
+    "Fit again with warm_start=True to go on.": "Run the command again to let it finish.",
+    'patterns="grow" with certify=': "certify=",
+}
 
 
 class _BadInput(click.ClickException):
@@ -76,7 +78,9 @@ def in_flags(message: str) -> str:
         # A fit gets only a share of --max-time, so its own limit is not the user's figure.
         return "--max-time" if found[1] in (None, "max_time") else f"--{found[1]} {found[2]}"
 
-    return _ARGUMENT.sub(flag, message.replace(_WARM_START, _START_AGAIN))
+    for advice, reworded in _REWORDED.items():
+        message = message.replace(advice, reworded)
+    return _ARGUMENT.sub(flag, message)
 
 
 def printable(text: str) -> str:
