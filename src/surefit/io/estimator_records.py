@@ -20,6 +20,7 @@ from surefit.io.fields import Record, array, count, field, floats, require, text
 from surefit.io.network_records import network_record, read_network
 from surefit.io.parallel_records import low_rank_record, read_low_rank
 from surefit.io.value_records import labels_record, parameters_record, read_labels, read_parameters
+from surefit.networks import ParallelNetwork
 
 # Each estimator's name in a file, its class, and its kind of network.
 NETWORK_ESTIMATORS: dict[str, tuple[type, str]] = {
@@ -61,7 +62,7 @@ def estimator_record(model: Any, *, proof: bool) -> Record:
         "history": floats(model.history_).reshape(-1, 3),
         "n_iter": int(model.n_iter_),
     }
-    if record["network"]["kind"] == "parallel":
+    if isinstance(model.network_, ParallelNetwork):
         record["low_rank"] = low_rank_record(model.low_rank_)
     if is_classifier(model):
         return record | {"classes": labels_record(model.classes_)}
