@@ -19,18 +19,23 @@ def gradient(x, rows):
 @pytest.mark.parametrize("method", ["sgd", "momentum", "adam"])
 def test_the_steps_are_torchs(method, batch_size, schedule):
     torch = pytest.importorskip("torch")
+    from torch.optim.adam import adam
+    from torch.optim.sgd import sgd
+
     batches = 10 * ([None] if batch_size is None else list(np.arange(12).reshape(3, 4)))
-    weights = torch.tensor(START)
-    if method == "adam":
-        optimiser = torch.optim.Adam([weights], lr=0.1)
-    else:
-        optimiser = torch.optim.SGD([weights], lr=0.1, momentum=0.9 * (method == "momentum"))
-    cosine = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, len(batches))
-    for rows in batches:
-        weights.grad = torch.tensor(gradient(weights.numpy(), rows))
-        optimiser.step()
-        if schedule == "cosine":
-            cosine.step()
+    weights, count = torch.tensor(START), torch.tensor(0.0)
+    mean, square = torch.zeros_like(weights), torch.zeros_like(weights)
+    for step, rows in enumerate(batches):
+        slope = torch.tensor(gradient(weights.numpy(), rows))
+        share = np.cos(np.pi / 2 * step / len(batches)) ** 2 if schedule == "cosine" else 1
+        # The optimisers' functions, since their classes take seconds to import a compiler.
+        options = {"lr": 0.1 * float(share), "weight_decay": 0, "maximize": False, "foreach": False}
+        if method == "adam":
+            options |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+            adam([weights], [slope], [mean], [square], [], [count], **options)
+        else:
+            options |= {"momentum": 0.9 * (method == "momentum"), "dampening": 0, "nesterov": False}
+            sgd([weights], [slope], [mean], **options)
     x, epochs = minimize(gradient, START, Recipe(method, 0.1, 10, batch_size, schedule), n_rows=12)
     assert epochs == 10
     np.testing.assert_allclose(x, weights.numpy(), rtol=1e-10)

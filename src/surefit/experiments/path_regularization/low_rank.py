@@ -50,7 +50,7 @@ def _ranks(rows: int, features: int, decay: float, seed: int) -> list[Row]:
 
 
 def measure(lab: Lab) -> pd.DataFrame:
-    rows, features, seeds = (60, 4, 3) if lab.quick else (100, 5, 5)
+    rows, features, seeds = (50, 3, 3) if lab.quick else (100, 5, 5)
     return lab.run(
         _ranks, grid(rows=[rows], features=[features], decay=(0.5, 0.15), seed=range(seeds))
     )

@@ -12,9 +12,9 @@ from surefit.estimators import ParallelReLURegressor
 from surefit.experiments.cache import Row
 from surefit.experiments.drawing import median_and_range
 from surefit.experiments.experiment import Claim, Experiment
-from surefit.experiments.lab import Lab
+from surefit.experiments.lab import Lab, grid
 from surefit.experiments.path_regularization.fits import fit_figures
-from surefit.plot.canvas import BLUE, VERMILLION
+from surefit.plot.canvas import BLUE, INK, VERMILLION
 
 _BASE = {"rows": 500, "features": 4, "m1": 2, "m2": 1}
 _SIZES = {
@@ -23,8 +23,12 @@ _SIZES = {
     "m1": (1, 2, 4, 8),
     "m2": (1, 4, 16, 64),
 }
-_QUICK_SIZES = {"rows": (125, 500, 2000), "features": (2, 4, 8), "m1": (1, 2, 3), "m2": (1, 8, 64)}
+_QUICK_SIZES = {"rows": (125, 1000), "features": (2, 6), "m1": (1, 3), "m2": (1, 64)}
+_QUICK_BASE = _BASE | {"rows": 125, "features": 3}
 _PATTERNS = {"grow": ("grown patterns", BLUE, "o"), 16: ("16 sampled patterns", VERMILLION, "s")}
+# Each kind keeps one scope, where "auto" would change it with the size.
+_SCOPES = {"grow": "neurons", 16: "patterns", "all": "global"}
+_LISTED = "rows of 1 feature"
 
 
 def _timed(
@@ -32,10 +36,11 @@ def _timed(
 ) -> Row:
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((rows, features))
-    y = np.abs(X[:, 0]) * np.tanh(X[:, 1]) + 0.1 * rng.standard_normal(rows)
-    # m2 divides alpha by its root. Undoing that times the width, and not a weaker penalty.
+    y = np.abs(X[:, 0]) * np.tanh(X[:, -1]) + 0.1 * rng.standard_normal(rows)
+    # m2 divides alpha by its root. With that undone, the time is not that of a weaker penalty.
+    alpha, scope = 0.01 * math.sqrt(m2), _SCOPES[patterns]
     model = ParallelReLURegressor(
-        0.01 * math.sqrt(m2), widths=(m1, m2), patterns=patterns, random_state=seed
+        alpha, widths=(m1, m2), patterns=patterns, certify=scope, random_state=seed
     )
     seconds = []
     # The first fit may load or compile a kernel, so the quicker of two counts.
@@ -47,12 +52,17 @@ def _timed(
 
 
 def measure(lab: Lab) -> pd.DataFrame:
+    base, seeds = (_QUICK_BASE, range(2)) if lab.quick else (_BASE, range(3))
     settings = [
-        {"varied": varied, "patterns": patterns} | _BASE | {varied: size, "seed": seed}
+        {"varied": varied, "patterns": patterns} | base | {varied: size, "seed": seed}
         for varied, sizes in (_QUICK_SIZES if lab.quick else _SIZES).items()
         for size in sizes
         for patterns in _PATTERNS
-        for seed in range(2 if lab.quick else 3)
+        for seed in seeds
+    ]
+    settings += [
+        {"varied": _LISTED, "patterns": "all"} | base | {"features": 1} | each
+        for each in grid(rows=(4, 8) if lab.quick else (4, 8, 16, 32), seed=seeds)
     ]
     return lab.run(_timed, settings, timed=True)
 
@@ -85,23 +95,23 @@ def judge(table: pd.DataFrame) -> Iterator[Claim]:
 
 
 def draw(table: pd.DataFrame, figure: Figure) -> None:
-    for ax, varied in zip(figure.subplots(1, 4, sharey=True), _SIZES, strict=True):
-        fits = table[table.varied == varied]
-        for patterns, (label, colour, marker) in _PATTERNS.items():
-            chosen = fits[fits.patterns == patterns]
-            median_and_range(
-                ax, chosen, varied, "seconds", color=colour, marker=marker, label=label
-            )
-        ax.set(xscale="log", yscale="log", xlabel=varied)
-        sizes = sorted(set(fits[varied]))
-        ax.set_xticks(sizes, map(str, sizes))
+    looks, entries = _PATTERNS | {"all": ("all patterns: a global optimum", INK, "^")}, {}
+    for ax, varied in zip(figure.subplots(1, 5, sharey=True), [*_SIZES, _LISTED], strict=True):
+        fits, column = table[table.varied == varied], "rows" if varied == _LISTED else varied
+        for patterns, chosen in fits.groupby("patterns", sort=False):
+            label, colour, marker = looks[patterns]
+            median_and_range(ax, chosen, column, "seconds", color=colour, marker=marker)
+            entries[label] = ax.lines[-1]
+        ax.set(xscale="log", yscale="log", xlabel=varied, xmargin=0.15)
+        sizes = sorted(set(fits[column]))
+        ax.set_xticks(sizes, [f"{size // 1000}k" if size >= 1000 else str(size) for size in sizes])
         ax.set_xticks([], minor=True)
         ax.yaxis.set_major_formatter("{x:g}")
+        ax.tick_params(which="minor", labelleft=False)
     figure.axes[0].set_ylabel("seconds")
-    held = ", ".join(f"{name} = {size}" for name, size in _BASE.items())
+    held = ", ".join(f"{name} = {table[name].mode()[0]}" for name in _BASE)
     figure.suptitle(f"One size varies, from {held}", size="medium")
-    entries = figure.axes[0].get_legend_handles_labels()
-    figure.legend(*entries, loc="outside lower center", ncols=2, frameon=False)
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=3, frameon=False)
 
 
 EXPERIMENT = Experiment("scaling", measure, judge, draw, inches=(9.0, 3.4))

@@ -55,7 +55,7 @@ def draw(table: pd.DataFrame, figure: Figure) -> None:
     left.axhline(table.rows.max() + 1, color=GREY, linestyle=":", label="rows + 1")
     left.set(xscale="log", xlabel="alpha", ylabel="subnetworks in use")
     left.locator_params(axis="y", integer=True)
-    left.legend(frameon=False, fontsize="small", loc="lower left")
+    left.legend(frameon=False, fontsize="small", loc="best")
     median_and_range(right, table, "alpha", "training_error", color=BLUE)
     right.set(xscale="log", yscale="log", xlabel="alpha", ylabel="training error / variance of y")
 

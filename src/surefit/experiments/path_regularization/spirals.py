@@ -60,9 +60,9 @@ def _gradient(model: str, alpha: float, rate: float, steps: int, seed: int) -> R
 
 
 def measure(lab: Lab) -> pd.DataFrame:
-    alphas, rates, steps, seeds = (3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 1e-6), (0.01, 0.03, 0.1), 3000, 5
+    alphas, rates, steps, seeds = [3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 1e-6], [0.01, 0.03, 0.1], 3000, 5
     if lab.quick:
-        alphas, rates, steps, seeds = (1e-3, 1e-4, 1e-5), (0.03, 0.1), 1000, 3
+        alphas, rates, steps, seeds = [1e-3, 1e-4], [0.03, 0.1], 1000, 3
     shared = {"alpha": alphas, "seed": range(seeds)}
     convex = lab.run(_convex, grid(**shared))
     others = lab.run(_gradient, grid(model=_WIDTHS, rate=rates, steps=[steps], **shared))

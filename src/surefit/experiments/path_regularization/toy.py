@@ -19,13 +19,13 @@ from surefit.plot.canvas import BLUE, GREY, INK, VERMILLION
 
 _TASKS = ("five points", "twelve points")
 _RATES = {
-    "sgd": (0.03, 0.1, 0.3, 1.0),
-    "momentum": (0.01, 0.03, 0.1, 0.3),
+    "sgd": (0.1, 0.3, 1.0),
+    "momentum": (0.03, 0.1, 0.3, 1.0),
     "adam": (0.01, 0.03, 0.1, 0.3),
     "lbfgs": (1.0,),
 }
 _NAMES = {"sgd": "SGD", "momentum": "momentum", "adam": "Adam", "lbfgs": "L-BFGS"}
-_NARROW, _WIDE = 8, 64
+_NARROW, _WIDE = 16, 128  # Even the narrow can hold an optimum: that needs at most rows + 1.
 _STALLED = 1e-3  # Ten times the gap that a certificate may leave.
 _LINE = np.linspace(-2.2, 2.2, 177)[:, None]
 
@@ -62,12 +62,12 @@ def _gradient(task: str, method: str, rate: float, subnetworks: int, steps: int,
 
 
 def measure(lab: Lab) -> pd.DataFrame:
-    seeds, steps = (range(3), 600) if lab.quick else (range(7), 4000)
+    seeds, steps = (range(3), 600) if lab.quick else (range(5), 4000)
     shared = grid(task=_TASKS, subnetworks=(_NARROW, _WIDE), steps=[steps], seed=seeds)
     settings = [
         each | {"method": method, "rate": rate}
         for method, rates in _RATES.items()
-        for rate in (rates[-3:] if lab.quick else rates)
+        for rate in (rates[:3] if lab.quick else rates)
         for each in shared
     ]
     convex = lab.run(_convex, grid(task=_TASKS, seed=seeds))
@@ -116,13 +116,13 @@ def draw(table: pd.DataFrame, figure: Figure) -> None:
         best, runs = convex[convex.task == task].iloc[0], tuned[tuned.task == task]
         _draw_fits(left, _task(task), best["_curve"], runs)
         left.set_title(
-            f"{task.capitalize()}: the optimum has {best.subnetworks_in_use:.0f} subnetworks",
+            f"{task.capitalize()}: our optimum has {best.subnetworks_in_use:.0f} subnetworks",
             size="medium",
         )
         _draw_excess(right, runs)
     for ax in panels[1]:
         ax.legend(
-            loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2, frameon=False, fontsize="small"
+            loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=3, frameon=False, fontsize="small"
         )
 
 
@@ -137,15 +137,18 @@ def _draw_fits(ax: Axes, task: Task, optimum: NDArray, runs: pd.DataFrame) -> No
 
 
 def _draw_excess(ax: Axes, runs: pd.DataFrame) -> None:
+    ax.set(yscale="log", ylabel="% above the lower bound")
     places = {method: place for place, method in enumerate(_NAMES)}
     for count, shift, colour, marker in (_NARROW, -0.3, VERMILLION, "o"), (_WIDE, 0.05, BLUE, "s"):
         chosen = runs[runs.subnetworks == count]
-        across = chosen.method.map(places) + shift + 0.25 * chosen.seed / runs.seed.max()
+        across = chosen.method.map(places) + shift + 0.25 * chosen.seed / max(runs.seed.max(), 1)
         label = f"{count} subnetworks"
         ax.scatter(across, 100 * chosen.excess, s=16, color=colour, marker=marker, label=label)
-    ax.axhline(100 * _STALLED, color=GREY, linestyle=":")
+        if (diverged := np.isinf(chosen.excess)).any():
+            top = np.full(diverged.sum(), 0.97)
+            ax.plot(across[diverged], top, "x", color=colour, transform=ax.get_xaxis_transform())
+    ax.axhline(100 * _STALLED, color=GREY, linestyle=":", label="stalled above this")
     ax.set_xticks(list(places.values()), list(_NAMES.values()))
-    ax.set(yscale="log", ylabel="% above the lower bound")
     ax.yaxis.set_major_formatter("{x:g}")
     ax.set_title("Each seed's last objective, at the best rate", size="medium")
     ax.grid(True, axis="y", alpha=0.25)
