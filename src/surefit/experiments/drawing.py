@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 def median_and_range(ax: Axes, table: DataFrame, x: str, y: str, **style: Any) -> None:
     """A line through the medians over seeds, in a band from the least to the most."""
     summary = table.groupby(x)[y].agg(["min", "median", "max"])
-    style = {"marker": "o", "markersize": 4} | style
+    style = {"marker": "o", "markersize": 4, **style}
     (line,) = ax.plot(summary.index, summary["median"], **style)
     ax.fill_between(
         summary.index, summary["min"], summary["max"], color=line.get_color(), alpha=0.18, lw=0
