@@ -40,7 +40,7 @@ PLANE = toy([(2, -2), (2, 1), (3, 1), (-1, 2)], [-2, -2, 1, -1])
         (PLANE, (3, 2), 0.430194),
         # A unit with one child passes it on, so these trees are the networks of widths (2, 1).
         (PLANE, (1, 2, 1), 0.790808),
-        (PLANE, (2, 1, 1), 0.790808),
+        (PLANE, (2, *[1] * 9), 0.790808),
     ],
 )
 def test_the_known_optima(case, widths, n_times_optimum):

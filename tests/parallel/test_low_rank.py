@@ -5,6 +5,7 @@ import pytest
 from oracle import HUBER_DELTA, make_case
 from parallel_oracle import fit
 
+import surefit
 from surefit.search import low_rank
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -73,3 +74,14 @@ def test_the_randomised_basis_has_a_proved_residual(monkeypatch):
     case = replace(make_case("log_loss", 2, n=80, features=40, alpha=0.1), weight=np.ones(80))
     least = np.linalg.svd(case.X, compute_uv=False)[3] / 80**0.5
     assert least <= fit(case, rank=3).low_rank_.residual <= 1.1 * least
+
+
+def test_gated_networks_get_no_guarantee():
+    assert fit(nearly_flat("log_loss", 2, 1e-6), rank=1, gated=True).low_rank_.delta is None
+
+
+def test_a_proof_cut_short_at_low_rank_verifies_without_a_listing():
+    case = make_case("squared_error", 1, n=5, features=3, bias=False)
+    case.X[0] *= 10
+    model = fit(case, widths=(2, 2, 1), rank=2, certify="global", max_time=1e-3)
+    assert surefit.verify(model, case.X, case.y, case.weight, max_time=5).ok

@@ -62,6 +62,8 @@ def _inside(
 def _check_subnetworks(
     problem: Problem, family: SubnetworkFamily, limit: float, deadline: Deadline
 ) -> None:
+    if without_any_search(problem).price_of_whole(0.0, family.slots) <= limit:
+        return
     try:
         # The count is an estimate, which may come out higher here than in the fit.
         listed = ListedPrices.of(problem, family.tree, deadline, allowance=3)

@@ -51,10 +51,11 @@ def blur(tree: Tree, n_rows: int, n_columns: int) -> float:
     """Any unit atom that is not always off lies this near a listed cone, but for its dead nodes.
 
     By Bang's plank theorem, m planks of half-width t cannot cover a ball of radius over m t. Each
-    level needs a margin that the moves of all later levels cannot use up.
+    level needs a margin that the moves of all later levels cannot use up. A node with one child
+    has no plane of its own.
     """
     thickness = 1.01 * proved_thickness(THIN, tree.n_leaves * n_columns)
-    return thickness * math.prod(1 + n_rows * size for size in tree.sizes)
+    return thickness * math.prod(1 + n_rows * size for size in set(tree.sizes))
 
 
 def list_patterns(

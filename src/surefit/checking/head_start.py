@@ -12,7 +12,7 @@ from surefit.certificates.claims import Claim
 from surefit.certificates.prices import PatternProof
 from surefit.networks import ReLUNetwork
 from surefit.networks.relu_atoms import ReLUFamily
-from surefit.search.grow import MAX_NEURONS
+from surefit.search.objective import MAX_NEURONS
 
 # Weight decay leaves unused neurons at 1e-300 and less, where their lengths underflow.
 _VANISHED = 1e-200

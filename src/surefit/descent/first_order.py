@@ -18,6 +18,9 @@ Gradient = Callable[[NDArray, NDArray | None], NDArray]
 # Takes the epochs done and the weights, which it may project in place. True stops the loop.
 Callback = Callable[[int, NDArray], bool | None]
 
+# Takes the weights, which it changes, their gradient, the rate, and the step's number from 1.
+Update = Callable[[NDArray, NDArray, float, int], None]
+
 _SQUARE_DECAY, _EPSILON = 0.999, 1e-8
 
 
@@ -66,14 +69,16 @@ def minimize(
     rng: np.random.Generator | None = None,
     deadline: Deadline | None = None,
     callback: Callback | None = None,
+    update: Update | None = None,
 ) -> tuple[NDArray, int]:
     """Return the last weights, in the precision of `start`, and the number of whole epochs.
 
     Minibatches need `n_rows`, and are shuffled by `rng`, or taken in order without one. A run that
-    diverges stops soon after, and returns weights that are not finite.
+    diverges stops soon after, and returns weights that are not finite. `update` replaces the
+    recipe's method.
     """
     x, deadline = start.copy(), deadline or Deadline()
-    update = _updater(recipe, x)
+    update = update or _updater(recipe, x)
     n_batches = -(-n_rows // (recipe.batch_size or n_rows))
     step, n_steps = 0, recipe.epochs * n_batches
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
@@ -81,7 +86,7 @@ def minimize(
             for rows in _batches(n_rows, n_batches, rng):
                 if deadline.expired or (step % 64 == 0 and not np.isfinite(x).all()):
                     return x, epoch
-                update(gradient(x, rows), recipe.rate_at(step, n_steps), step + 1)
+                update(x, gradient(x, rows), recipe.rate_at(step, n_steps), step + 1)
                 step += 1
             if callback is not None and callback(epoch + 1, x):
                 return x, epoch + 1
@@ -95,7 +100,7 @@ def _batches(n_rows: int, count: int, rng: np.random.Generator | None) -> Sequen
     return np.array_split(np.arange(n_rows) if rng is None else rng.permutation(n_rows), count)
 
 
-def _updater(recipe: Recipe, x: NDArray) -> Callable[[NDArray, float, int], None]:
+def _updater(recipe: Recipe, x: NDArray) -> Update:
     from surefit.descent import updates  # Late: it loads numba.
 
     mean, square = np.zeros_like(x), np.zeros_like(x)
@@ -103,10 +108,10 @@ def _updater(recipe: Recipe, x: NDArray) -> Callable[[NDArray, float, int], None
     floor = float(np.finfo(x.dtype).smallest_normal) ** (1 / 3)
     momentum = 0.0 if recipe.method == "sgd" else recipe.momentum
 
-    def heavy_ball(gradient: NDArray, rate: float, count: int) -> None:
+    def heavy_ball(x: NDArray, gradient: NDArray, rate: float, count: int) -> None:
         updates.heavy_ball(x, gradient, mean, np.array([rate, momentum, floor], x.dtype))
 
-    def adam(gradient: NDArray, rate: float, count: int) -> None:
+    def adam(x: NDArray, gradient: NDArray, rate: float, count: int) -> None:
         root = math.sqrt(1 - _SQUARE_DECAY**count)
         rate *= root / (1 - momentum**count)
         constants = [rate, 1 - momentum, 1 - _SQUARE_DECAY, _EPSILON * root, floor]

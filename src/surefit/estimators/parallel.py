@@ -93,7 +93,7 @@ class _ParallelEstimator(PatternEstimator):
             fit = self._search_patterns(problem, gates, scope, monitor, rng, start)
         if self.rank is not None:
             whole = LowRank(self.n_features_in_, 0.0, 0.0)
-            self.low_rank_ = whole if space is None else space.guarantee()
+            self.low_rank_ = whole if space is None else space.guarantee(gated=bool(self.gated))
         return fit if space is None else space.lift(fit)
 
     def _row_space(self, problem: Problem, rng: np.random.Generator) -> RowSpace | None:

@@ -14,7 +14,7 @@ from surefit.networks.tree import Tree
 from surefit.runtime.errors import InputError
 from surefit.runtime.memory import require_memory
 from surefit.search.gated_fit import require_room_for_gates
-from surefit.search.grow import most_atoms
+from surefit.search.objective import most_atoms
 from surefit.search.standard_columns import StandardColumns
 
 MAX_DEPTH = 16

@@ -40,7 +40,7 @@ class Rows:
         self.n_rows, self.n_columns = X.shape
         self.n_outputs = Y.shape[1]
         self._whole = Block(X, Y, weight[:, None])
-        n_blocks = -(-self.n_rows // block_rows)
+        n_blocks = self.n_blocks = -(-self.n_rows // block_rows)
         edges = [self.n_rows * index // n_blocks for index in range(n_blocks + 1)]
         self.block_rows = -(-self.n_rows // n_blocks)
         self._blocks = [
@@ -62,6 +62,10 @@ class Rows:
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """Run `function(block, *arguments)` on every block, and list the results."""
         return list(self._results(function, arguments))
+
+    def one(self, index: int, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Run `function(block, *arguments)` on one block."""
+        return next(self._results(function, arguments, slice(index, index + 1)))
 
     def gather(self, function: Callable[..., Array], *arguments: Any) -> NDArray:
         """Bring a value per row to this machine."""
@@ -86,11 +90,13 @@ class Rows:
         weight = whole.weight[:stop, 0]
         return Rows(whole.X[:stop, :], whole.Y[:stop, :], weight / xp.sum(weight), block_rows)
 
-    def _results(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Iterator[Any]:
+    def _results(
+        self, function: Callable[..., Any], arguments: tuple[Any, ...], own: slice = slice(None)
+    ) -> Iterator[Any]:
         if isinstance(self._whole.X, np.ndarray):
-            return (function(block, *arguments) for block in self._blocks)
+            return (function(block, *arguments) for block in self._blocks[own])
         sent = [_send(argument, self._whole.X) for argument in arguments]
-        return (_receive(function(block, *sent)) for block in self._blocks)
+        return (_receive(function(block, *sent)) for block in self._blocks[own])
 
 
 def _send(value: Any, like: Array) -> Any:

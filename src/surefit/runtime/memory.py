@@ -9,6 +9,6 @@ def require_memory(size: float, *, purpose: str, remedy: str) -> None:
     """Raise before `size` bytes are spent, if that is past the stated limit."""
     if size > MAX_WORKING_BYTES:
         raise InputError(
-            f"{purpose} would need about {size / 2**30:.1f} GiB of memory, and the limit is "
+            f"{purpose} would need about {size / 2**30:.3g} GiB of memory, and the limit is "
             f"{MAX_WORKING_BYTES / 2**30:.0f} GiB. {remedy}"
         )

@@ -15,8 +15,9 @@ from surefit.networks.atoms import AtomFamily, Atoms, Gates
 from surefit.networks.subnetworks import SubnetworkFamily
 from surefit.search.evidence import GlobalEvidence
 from surefit.search.fit import Fit
-from surefit.search.grow import exact_objective, grow
+from surefit.search.grow import grow
 from surefit.search.listed_fit import fit_by_listing
+from surefit.search.objective import exact_objective
 from surefit.search.relu_fit import finish_locally, fit_patterns
 from surefit.search.settle import Settling
 from surefit.solvers.monitor import Monitor

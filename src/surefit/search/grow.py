@@ -8,18 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.certificates import Status
-from surefit.certificates.problem import Problem, score_outputs
-from surefit.losses import Loss
+from surefit.certificates.problem import Problem
 from surefit.networks.atoms import AtomFamily, Atoms, unit_rows
-from surefit.rows import Array, Block
+from surefit.search.objective import exact_objective, most_atoms, no_atoms
 from surefit.search.pricing import best_neurons, first_of_each_kind
+from surefit.search.rough_rounds import rough_rounds, worth_minibatches
 from surefit.search.rounded import RoundedProblem
 from surefit.search.sampled_curvature import SampledCurvature
 from surefit.search.slide import Reweighing, slide
 from surefit.solvers.monitor import Monitor
 
-MAX_NEURONS = 1024
-_MOST_SLOTS = 4096
 _STARTS = 96
 _MOVES = 12
 _SLIDE_STEPS = 30
@@ -53,13 +51,18 @@ def grow(
     objective, best = min(
         ((objective_of(each), each) for each in (nothing, start)), key=itemgetter(0)
     )
-    objectives, work, settling = [objective], 0, 0
+    n_rough = work = 0
+    if worth_minibatches(problem, best):
+        best, objective, n_rough, work = rough_rounds(problem, family, best, rng, monitor)
+        if limit := monitor.limit(n_rough):
+            return Grown(best, limit, work)
+    objectives, settling = [objective], 0
     curvature = SampledCurvature(problem, family)
     rounded = RoundedProblem(problem, family, problem.rows.n_rows if len(best) else _FIRST_ROWS)
     weighing = Reweighing(rounded, curvature, best)
-    while not (limit := monitor.limit(len(objectives) - 1)):
+    while not (limit := monitor.limit(n_rough + len(objectives) - 1)):
         # The first residuals have few maxima, and long ascents would all end in them.
-        moves = _MOVES if len(start) else min(_MOVES, 3 * len(objectives))
+        moves = _MOVES if len(start) or n_rough else min(_MOVES, 3 * len(objectives))
         weighing.step(*_violators(rounded, weighing.atoms, rng, moves))
         if not len(weighing.atoms):
             weighing.step(*_violators(rounded, weighing.atoms, rng, 3 * _MOVES))
@@ -92,21 +95,6 @@ def grow(
     return Grown(best, limit, work + rounded.activations_computed)
 
 
-def no_atoms(problem: Problem, family: AtomFamily) -> Atoms:
-    return Atoms.none(family, problem.rows.n_columns, problem.best_constant)
-
-
-def most_atoms(family: AtomFamily) -> int:
-    return max(min(MAX_NEURONS, _MOST_SLOTS // family.slots), 16)
-
-
-def exact_objective(problem: Problem, family: AtomFamily, atoms: Atoms) -> float:
-    """In float64, with true kinks."""
-    rows = problem.rows.leading(problem.rows.n_rows, block_rows=512)
-    loss = rows.sum(_exact_loss, family, problem.loss, atoms.output, atoms.intercept, *atoms.gates)
-    return float(loss + problem.alpha * atoms.strengths.sum())
-
-
 def largest_price_found(problem: Problem, family: AtomFamily, rng: np.random.Generator) -> float:
     """About the least alpha at which no neuron is worth adding."""
     rounded = RoundedProblem(problem, family, problem.rows.n_rows)
@@ -135,9 +123,3 @@ def _merge_twins(rounded: RoundedProblem, atoms: Atoms) -> Atoms:
     np.add.at(hidden, first, strengths * unit_rows(atoms.hidden))
     np.add.at(output, first, strengths * unit_rows(atoms.output))
     return Atoms(hidden, unit_rows(output), atoms.intercept, atoms.signs).balanced()
-
-
-def _exact_loss(
-    block: Block, family: AtomFamily, loss: Loss, output: Array, intercept: Array, *gates: Array
-) -> Array:
-    return score_outputs(block, loss, family.activations(block.X, *gates) @ output + intercept)

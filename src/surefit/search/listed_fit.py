@@ -13,7 +13,8 @@ from surefit.networks.atoms import Atoms, Gates
 from surefit.networks.subnetworks import SubnetworkFamily
 from surefit.search.evidence import GlobalEvidence
 from surefit.search.fit import Fit
-from surefit.search.grow import exact_objective, grow
+from surefit.search.grow import grow
+from surefit.search.objective import exact_objective
 from surefit.search.relu_fit import finish_locally, fit_cones
 from surefit.solvers.directed import Directed
 from surefit.solvers.monitor import Monitor

@@ -26,7 +26,8 @@ _MOST_MEANINGFUL_DELTA = 1.0
 class LowRank:
     """The best network on `rank` directions is within a factor `1 + delta` of the best of all.
 
-    `residual` bounds `|X - X_r|_2 / sqrt(n)`. `delta` is None for a loss with no bounded slope.
+    `residual` bounds `|X - X_r|_2 / sqrt(n)`. `delta` compares global optima. It is None for a
+    loss with no bounded slope, and for gated networks, whose gates can use any small direction.
     """
 
     rank: int
@@ -36,14 +37,16 @@ class LowRank:
     def __str__(self) -> str:
         opening = f"At rank {self.rank} the residual is {self.residual:.3g}"
         if self.delta is None:
-            return f"{opening}. A squared loss has no bounded slope, so nothing is guaranteed."
+            return f"{opening}. Nothing is guaranteed for a squared loss, or for gated networks."
+        if not self.delta:
+            return f"Rank {self.rank} leaves nothing out."
         if self.delta > _MOST_MEANINGFUL_DELTA:
             return (
                 f"{opening}, and delta is {self.delta:.3g}: too large to guarantee anything useful."
             )
         return (
-            f"{opening}, so the best objective at this rank is at most 1 + {self.delta:.3g} times "
-            "the best at full rank."
+            f"{opening}, so the global optimum at this rank is at most 1 + {self.delta:.3g} times "
+            "that at full rank."
         )
 
 
@@ -74,12 +77,12 @@ class RowSpace:
         self._subspace = Subspace(problem, self._with_bias(self.axes))
         self.inside = self._subspace.inside()
 
-    def guarantee(self) -> LowRank:
+    def guarantee(self, *, gated: bool) -> LowRank:
         problem, residual = self._problem, self._subspace.residual()
         slope = problem.loss.largest_slope(problem.rows.n_outputs)
         # The problem's alpha is already over the root of the last width.
         delta = math.sqrt(self._family.slots) * slope * residual / problem.alpha
-        return LowRank(self.rank, residual, delta if slope < math.inf else None)
+        return LowRank(self.rank, residual, delta if slope < math.inf and not gated else None)
 
     def project(self, first: NDArray) -> NDArray:
         """First-layer weights (m, d, ...), with the bias last, in the coordinates of `inside`."""

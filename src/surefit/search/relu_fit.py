@@ -9,7 +9,8 @@ from surefit.certificates import Scope
 from surefit.certificates.problem import Problem
 from surefit.networks.atoms import AtomFamily, Atoms, Gates, unit_rows
 from surefit.search.fit import Fit
-from surefit.search.grow import Grown, exact_objective, grow, no_atoms
+from surefit.search.grow import Grown, grow
+from surefit.search.objective import exact_objective, no_atoms
 from surefit.solvers.cones import solve_cones
 from surefit.solvers.directed import Directed
 from surefit.solvers.groups import solve_groups

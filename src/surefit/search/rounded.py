@@ -11,7 +11,7 @@ from surefit.search.standard_columns import StandardColumns
 
 # On true kinks, L-BFGS stalls as rows cross them. This is the width of the parabola that replaces
 # a kink, for standardised columns and weights of length 1.
-_WIDTH = 0.04
+KINK_WIDTH = 0.04
 _LEAST_WIDTH = 1e-5
 _BLOCK_ROWS = 8 * 528
 
@@ -26,7 +26,7 @@ class RoundedProblem:
         # Centring keeps a large mean from using up float32's digits.
         self._shift = problem.best_constant * problem.loss.shift_invariant
         self.rows.each(_prepare, family, {}, self.columns.means, self.columns.spread, self._shift)
-        self.activations_computed, self._width = 0, _WIDTH
+        self.activations_computed, self._width = 0, KINK_WIDTH
 
     def sharpen(self) -> bool:
         """Round the kinks less, if float32 still can."""

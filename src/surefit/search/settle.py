@@ -14,7 +14,7 @@ from surefit.certificates.problem import Problem
 from surefit.networks.atoms import AtomFamily, Atoms, unit_rows
 from surefit.rows import Array, Block
 from surefit.runtime.deadline import Deadline
-from surefit.search.grow import exact_objective
+from surefit.search.objective import exact_objective
 from surefit.search.relu_fit import finish_locally
 from surefit.solvers.monitor import Monitor
 

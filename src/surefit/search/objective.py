@@ -1,0 +1,30 @@
+"""What every search measures its atoms by."""
+
+from surefit.certificates.problem import Problem, score_outputs
+from surefit.losses import Loss
+from surefit.networks.atoms import AtomFamily, Atoms
+from surefit.rows import Array, Block
+
+MAX_NEURONS = 1024
+_MOST_SLOTS = 4096
+
+
+def no_atoms(problem: Problem, family: AtomFamily) -> Atoms:
+    return Atoms.none(family, problem.rows.n_columns, problem.best_constant)
+
+
+def most_atoms(family: AtomFamily) -> int:
+    return max(min(MAX_NEURONS, _MOST_SLOTS // family.slots), 16)
+
+
+def exact_objective(problem: Problem, family: AtomFamily, atoms: Atoms) -> float:
+    """In float64, with true kinks."""
+    rows = problem.rows.leading(problem.rows.n_rows, block_rows=512)
+    loss = rows.sum(_exact_loss, family, problem.loss, atoms.output, atoms.intercept, *atoms.gates)
+    return float(loss + problem.alpha * atoms.strengths.sum())
+
+
+def _exact_loss(
+    block: Block, family: AtomFamily, loss: Loss, output: Array, intercept: Array, *gates: Array
+) -> Array:
+    return score_outputs(block, loss, family.activations(block.X, *gates) @ output + intercept)
