@@ -49,6 +49,7 @@ def test_the_known_optima(case, widths, n_times_optimum):
     assert (certificate.scope, certificate.status) == ("global", "converged")
     assert n * objective_of(case, model) == pytest.approx(n_times_optimum, abs=2e-6)
     assert n * certificate.lower_bound == pytest.approx(n_times_optimum, abs=2e-6)
+    assert model.network_.n_subnetworks <= n + 1
     assert str(widths) in str(certificate)
     assert case.verify(model).ok
 

@@ -85,3 +85,9 @@ def test_a_path_starts_empty_and_matches_fresh_fits(settings):
     accuracy = 2e-4 if "patterns" in settings else 0.03
     assert path[-1].certificate_.objective == pytest.approx(fresh.certificate_.objective, accuracy)
     assert all(case.verify(model).ok for model in path)
+
+
+def test_a_tiny_alpha_does_not_stop_the_search_at_an_empty_network():
+    X, y = surefit.datasets.make_spirals(120, noise=0.03, turns=2, random_state=0)
+    model = surefit.ParallelReLUClassifier(1e-6, certify="neurons", tol=0.1, random_state=0)
+    assert model.fit(2 * X, y).score(2 * X, y) > 0.95

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import nnls
 
 from surefit.certificates import Scope, Status
 from surefit.certificates.problem import Problem
@@ -55,7 +56,20 @@ def fit_by_listing(
             last_gain, shortfall = n_rounds, objective - evidence.value
         if not monitor.closed(objective, evidence.value):
             atoms = _improve(listed, family, atoms, priced, inner)
-    return evidence.for_network(family.network(atoms), limit)
+    return evidence.for_network(family.network(_fewest(problem, family, atoms)), limit)
+
+
+def _fewest(problem: Problem, family: SubnetworkFamily, atoms: Atoms) -> Atoms:
+    """The same outputs and penalty from at most rows + 1 atoms. Cones that meet share out one."""
+    if len(atoms) < 2:
+        return atoms
+    unit = atoms.unit()
+    outputs = problem.rows.gather(lambda block: family.activations(block.X, *unit.gates))
+    effects = np.vstack([outputs * unit.output.T, np.ones(len(atoms))])
+    strengths = nnls(effects, effects @ atoms.strengths, maxiter=100 * len(atoms))[0]
+    fewer = unit.with_strengths(strengths * (strengths > 1e-10 * strengths.sum()))
+    after, before = (exact_objective(problem, family, each) for each in (fewer, atoms))
+    return fewer if after <= before * (1 + 1e-10) else atoms
 
 
 def _improve(

@@ -34,11 +34,13 @@ class SampledCurvature:
         columns = np.hstack([activations, np.ones((len(activations), len(atoms.intercept)))])
         columns *= _bend_along(bend, directions)
         hessian = columns.T @ columns * (directions @ directions.T)
-        # An atom may be active only on rows outside the sample: allow it a part of one such row.
+        # An atom may be active only on rows outside the sample, or only where its kinks are
+        # rounded: allow it a part of one such row.
         along = atoms.hidden.reshape(-1, self._X.shape[1]) @ self._axes.T
         mean_squares = (along**2 @ self._variances).reshape(len(atoms), -1).sum(axis=1)
-        unseen = 0.1 * self._unseen_share * bend.mean() * mean_squares
-        np.einsum("ii->i", hessian)[: len(atoms)] += unseen * ~(activations > 0).any(axis=0)
+        unseen = 0.1 * max(self._unseen_share, 0.1) * bend.mean() * mean_squares
+        diagonal = np.einsum("ii->i", hessian)[: len(atoms)]
+        diagonal += unseen * (diagonal <= 1e-12 * unseen)
         return hessian
 
     def preconditioner(self, atoms: Atoms) -> Callable[[NDArray, NDArray], tuple[NDArray, NDArray]]:

@@ -1,6 +1,13 @@
 """Ergen and Pilanci's path-regularised parallel ReLU networks."""
 
-from surefit.experiments.path_regularization import low_rank, scaling, sparsity, spirals, toy
+from surefit.experiments.path_regularization import (
+    images,
+    low_rank,
+    scaling,
+    sparsity,
+    spirals,
+    toy,
+)
 
 EXPERIMENTS = (
     toy.EXPERIMENT,
@@ -8,4 +15,5 @@ EXPERIMENTS = (
     sparsity.EXPERIMENT,
     low_rank.EXPERIMENT,
     scaling.EXPERIMENT,
+    images.EXPERIMENT,
 )
