@@ -83,7 +83,7 @@ def main() -> None:
     )
     parser.add_argument("--alpha", type=float, default=3e-4)
     parser.add_argument("--budget", type=float, default=10, help="seconds for each baseline")
-    parser.add_argument("--rounds", type=int, default=2, help="after which surefit is stopped")
+    parser.add_argument("--rounds", type=int, default=3, help="after which surefit is stopped")
     options = parser.parse_args()
     X, y = components(options.images)[:2]
     task = Task.of(X, y, alpha=options.alpha, loss="log_loss")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh
 
-_MOMENTUM = np.float32(0.9)
+_MOMENTUM = np.float32(0.93)
 _DAMPING = 1e-5
 _PERIOD = 6
 

@@ -12,7 +12,7 @@ from surefit.runtime.deadline import Deadline
 from surefit.search.sampled_gradient import SampledGradient
 
 # A step's length is a share of the weights' own, so no scale of the data or of alpha enters.
-_SHARES = 0.05, 0.025  # For the hidden weights, and for the outputs.
+_SHARES = 0.06, 0.025  # For the hidden weights, and for the outputs.
 _TYPICAL_STEPS = 500
 _RISING_STEPS = 20
 _INTERCEPT_RATE = 0.3

@@ -16,7 +16,7 @@ _FEWEST_COLUMNS = 64
 _FEWEST_ATOMS = 64
 
 _FIRST_SLOTS = 384
-_FIRST_STEPS = 500, 2000  # The least and the most. Between them, ten passes' worth of rows.
+_FIRST_STEPS = 500, 2000  # The least and the most. Between them, a dozen passes' worth of rows.
 _MOST_ROUNDS = 5
 _LEAST_GAIN = 0.02
 _WIDENING = 1.4
@@ -35,7 +35,7 @@ def rough_rounds(
     """The best atoms, their objective, the number of rounds, and the activations computed."""
     sampled, objective = SampledGradient(problem, family), exact_objective(problem, family, best)
     width = max(_FIRST_SLOTS // family.slots, 16, len(best))
-    steps = int(np.clip(problem.rows.n_rows / 100, *_FIRST_STEPS))
+    steps = int(np.clip(problem.rows.n_rows / 80, *_FIRST_STEPS))
     n_rounds, seconds_per_atom_step = 0, 0.0
     while n_rounds < _MOST_ROUNDS and not monitor.limit(n_rounds):
         atoms, count, clock = best, min(width, most_atoms(family)) - len(best), Deadline()

@@ -18,7 +18,7 @@ from surefit.search.standard_columns import StandardColumns
 
 _BLOCK_ROWS = 4096
 _SAMPLE_ROWS = 1000
-_LEAST_INTEREST = 0.2  # Of the mean.
+_LEAST_INTEREST = 0.15  # Of the mean.
 _LARGE_SPREAD = 4  # Times the median.
 
 
