@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from surefit import datasets, plot
+    from surefit import datasets, ntk, plot
     from surefit.checking import audit, verify
     from surefit.estimators import (
         GatedReLUClassifier,
@@ -33,6 +33,7 @@ __all__ = [
     "audit",
     "datasets",
     "load",
+    "ntk",
     "plot",
     "read_table",
     "regularization_path",
@@ -57,7 +58,7 @@ _HOMES = {
     "save": "io",
     "verify": "checking",
 }
-_SUBMODULES = ("datasets", "plot")
+_SUBMODULES = ("datasets", "ntk", "plot")
 
 
 def __getattr__(name: str) -> Any:

@@ -110,14 +110,45 @@ def filled(typing_context: Any, array: Any, value: Any) -> Any:
     return lanes(array, value), generate
 
 
+def _call(builder: Any, name: str, lanes: Lanes, arguments: Any) -> Any:
+    kind, name = arguments[0].type, f"llvm.{name}.v{lanes.count}f{lanes.dtype.bitwidth}"
+    signature = ir.FunctionType(kind, [kind] * len(arguments))
+    return builder.call(get_or_insert_function(builder.module, signature, name), arguments)
+
+
 @intrinsic
 def absolute(typing_context: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind, name = arguments[0].type, f"llvm.fabs.v{vector.count}f{vector.dtype.bitwidth}"
-        function = get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
-        return builder.call(function, arguments)
+        return _call(builder, "fabs", vector, arguments)
 
     return vector(vector), generate
+
+
+@intrinsic
+def root(typing_context: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, "sqrt", vector, arguments)
+
+    return vector(vector), generate
+
+
+@intrinsic
+def fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c` with one rounding, on every processor."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, "fma", a, arguments)
+
+    return a(a, a, a), generate
+
+
+@intrinsic
+def where_positive(typing_context: Any, test: Any, yes: Any, no: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        zero = ir.Constant(arguments[0].type, None)
+        return builder.select(builder.fcmp_ordered(">", arguments[0], zero), *arguments[1:])
+
+    return test(test, test, test), generate
 
 
 def _across_lanes(emit: Callable[[Any, Any, Any], Any]) -> Any:

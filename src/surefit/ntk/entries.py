@@ -1,0 +1,140 @@
+"""Compiled entries of the exact kernel.
+
+Rows are scaled by powers of two, which changes no digit, and padded with zeros to whole vectors.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.ntk.arccos import economised_series
+from surefit.ntk.inputs import MAX_ENTRY
+from surefit.rows.lanes import (
+    absolute,
+    add,
+    fused,
+    kernel,
+    larger,
+    largest,
+    load,
+    minus,
+    root,
+    splat,
+    store,
+    times,
+    total,
+    where_positive,
+)
+
+LANES = 8
+
+# Highest first, and over pi, so that they give the angle in turns.
+_SERIES = np.array([float(term) for term in economised_series()[0][::-1]]) / math.pi
+# Outside these cosines, the angle would magnify a cosine's rounding more than five times.
+_OPPOSITE, _PARALLEL = -0.9, 0.995
+# Keeps the squares of tiny angles from vanishing.
+_LIFT = 2.0**450
+
+
+@kernel
+def scale_rows(X: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """The scaled rows, their scales, their inverse lengths, and where each is largest.
+
+    The second and third have a vector of zeros at the end. Both are 0 for a zero row.
+    """
+    n, d = X.shape
+    rows = np.zeros((n, -(-d // LANES) * LANES))
+    scales, inverses, pivots = np.zeros(n + LANES), np.zeros(n + LANES), np.zeros(n, np.intp)
+    for i in range(n):
+        peak = squares = 0.0
+        for k in range(d):
+            if abs(X[i, k]) > peak:
+                peak, pivots[i] = abs(X[i, k]), k
+        if peak == 0:
+            continue
+        scales[i] = math.ldexp(1.0, math.frexp(peak)[1])
+        for k in range(d):
+            rows[i, k] = X[i, k] / scales[i]
+            squares += rows[i, k] ** 2
+        inverses[i] = 1 / math.sqrt(squares)
+    return rows, scales, inverses, pivots
+
+
+@kernel
+def _careful_share(
+    x: NDArray, y: NDArray, pivot: int, inverse: float, dot: float, work: NDArray
+) -> float:
+    """`(pi - angle) / (2 pi)`, to full relative precision at any angle.
+
+    Normalising the rows would already blur a tiny angle. But `r = x[pivot] y - y[pivot] x` spans
+    the same plane with x and is far from parallel to it, and Kahan's way with 2 by 2 determinants
+    gives each of its entries to the last digit or two.
+    """
+    a, b = splat(_LIFT * x[pivot]), splat(_LIFT * y[pivot])
+    along = across = zero = splat(0.0)
+    for k in range(0, len(x), LANES):
+        rounded = times(b, load(x, k))
+        lost = fused(minus(zero, b), load(x, k), rounded)
+        r = add(fused(a, load(y, k), minus(zero, rounded)), lost)
+        store(work, k, r)
+        along = fused(r, load(x, k), along)
+    shadow = splat(-total(along) * inverse * inverse)
+    for k in range(0, len(x), LANES):
+        r = fused(shadow, load(x, k), load(work, k))
+        across = fused(r, r, across)
+    area = math.sqrt(total(across)) / (_LIFT * abs(x[pivot]) * inverse)
+    return math.atan2(area, -dot) / (2 * math.pi)
+
+
+@kernel
+def finish_tile(tile: NDArray, left: tuple, right: tuple) -> None:
+    """Turn dot products of scaled rows into kernel entries, in place.
+
+    Each side is a slice of what `scale_rows` returns. The tile's width is whole vectors.
+    """
+    X, x_scales, x_inverses, pivots = left
+    Y, y_scales, y_inverses, _ = right
+    dots, work = np.empty(tile.shape[1]), np.empty(X.shape[1])
+    middle, reach = (_PARALLEL + _OPPOSITE) / 2, (_PARALLEL - _OPPOSITE) / 2
+    zero, half = splat(0.0), splat(0.5)
+    for i in range(len(X)):
+        scale, inverse, farthest = splat(x_scales[i]), splat(x_inverses[i]), zero
+        for j in range(0, len(Y), LANES):
+            dot = load(tile, i * tile.shape[1] + j)
+            store(dots, j, dot)
+            cosine = times(times(dot, inverse), load(y_inverses, j))
+            farthest = larger(farthest, absolute(minus(cosine, splat(middle))))
+            z = larger(minus(half, times(half, absolute(cosine))), zero)
+            series = splat(_SERIES[0])
+            for k in range(1, len(_SERIES)):
+                series = add(times(series, z), splat(_SERIES[k]))
+            acute = times(root(z), series)
+            share = where_positive(cosine, minus(half, acute), acute)
+            entry = times(times(dot, share), times(scale, load(y_scales, j)))
+            store(tile, i * tile.shape[1] + j, entry)
+        if largest(farthest) <= reach:
+            continue
+        x = X[i]
+        for j in range(len(Y)):
+            if abs(dots[j] * x_inverses[i] * y_inverses[j] - middle) > reach:
+                turns = _careful_share(x, Y[j], pivots[i], x_inverses[i], dots[j], work)
+                tile[i, j] = dots[j] * turns * (x_scales[i] * y_scales[j])
+
+
+@kernel
+def one_entry(x: NDArray, y: NDArray) -> float:
+    """The kernel of two rows of one length, or NaN if `check_rows` would refuse them."""
+    pair = np.empty((2, len(x)))
+    for k in range(len(x)):
+        if not (abs(x[k]) <= MAX_ENTRY and abs(y[k]) <= MAX_ENTRY):
+            return math.nan
+        pair[0, k], pair[1, k] = x[k], y[k]
+    rows, scales, inverses, pivots = scale_rows(pair)
+    dot = 0.0
+    for k in range(len(x)):
+        dot += rows[0, k] * rows[1, k]
+    if dot == 0:
+        return 0.0
+    turns = _careful_share(rows[0], rows[1], pivots[0], inverses[0], dot, np.empty(rows.shape[1]))
+    return dot * turns * (scales[0] * scales[1])
