@@ -3,12 +3,22 @@
 Rows are used as given, with no bias. Append a column of ones for one.
 """
 
+from surefit.ntk.eigenvalue import min_eigenvalue
+from surefit.ntk.equivalent import equivalent_network
 from surefit.ntk.gate_cones import cones
 from surefit.ntk.kernels import kernel
+from surefit.ntk.margins.bounds import margin
+from surefit.ntk.relu_form import to_relu
 from surefit.ntk.twins import train_twins
+from surefit.ntk.widths.needed import width_needed
 
 __all__ = [
     "cones",
+    "equivalent_network",
     "kernel",
+    "margin",
+    "min_eigenvalue",
+    "to_relu",
     "train_twins",
+    "width_needed",
 ]

@@ -1,0 +1,1 @@
+"""The margin of a gated network: its solvers, its two bounds and its confidence interval."""

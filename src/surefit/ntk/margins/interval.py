@@ -1,0 +1,93 @@
+"""A confidence interval for the infinite-width margin gamma, from batches of fresh gates.
+
+Let `h(g, q) = |sum_i q_i [g . x_i > 0] y_i x_i|`. Then gamma is the least over q of the mean of h.
+
+Above: for a q that was fixed before the gates were drawn, the mean of h is at least gamma.
+Below: a batch's margin is at most its average of h at the best q, whose mean is gamma.
+
+Each side bets against every candidate mean, and rejects those against which it multiplies its
+stake by one over its share of the risk. By Ville's inequality that is sound at any sample size,
+with no normal approximation, and however the number of batches was chosen.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logsumexp
+
+from surefit.ntk.margins.bracket import ZERO_MARGIN, Bracket
+from surefit.ntk.margins.fastest import solve
+from surefit.ntk.margins.problem import MarginProblem, lengths
+
+_BATCHES = 24
+_FEWEST_SOLVED = 4
+_BATCH_TOL = 0.02
+_LOWER_RISK = 0.8  # The lower side has the fewer samples, so it gains more from the risk.
+# The batches may cost this multiple of the main solve, or this many rough seconds.
+_COST_RATIO, _FREE_COST = 2, 0.5
+
+_STAKES = np.array([0.02, 0.05, 0.15, 0.4, 0.8, 0.999])
+_TILTS = 2.0 ** np.arange(-6, 2)
+
+
+class Interval(NamedTuple):
+    """A statistical range for the infinite-width margin."""
+
+    lower: float
+    upper: float
+
+
+def confidence_interval(
+    X: NDArray, signs: NDArray, main: Bracket, confidence: float, rng: np.random.Generator
+) -> Interval | None:
+    """None if the main bracket's deadline passes before the first batch."""
+    size, q = main.problem.n_gates, main.q
+    budget = max(_COST_RATIO * main.cost, _FREE_COST)
+    pulls: list[NDArray] = []
+    margins: list[float] = []
+    while len(pulls) < _BATCHES and not main.deadline.expired:
+        batch = MarginProblem.of_gates(X, signs, rng.standard_normal((X.shape[1], size)))
+        pulls.append(size * lengths(batch.pulls(q)))
+        if main.upper >= ZERO_MARGIN and (budget > 0 or len(margins) < _FEWEST_SOLVED):
+            bracket = Bracket(batch, _BATCH_TOL, main.deadline)
+            solve(bracket, q)
+            margins.append(bracket.lower)
+            budget -= bracket.cost
+    if not pulls:
+        return None
+    risk = 1 - confidence
+    # By Cauchy-Schwarz, no gate's h is larger.
+    ceiling = np.linalg.norm((X * np.sqrt(q)[:, None])[q > 0], 2) + main.problem.rounding
+    headroom = np.maximum(ceiling - np.concatenate(pulls), 0)
+    room = _least_mean(lambda mean: _bets(headroom, mean), (1 - _LOWER_RISK) * risk)
+    lower = _least_mean(lambda mean: _batch_bets(margins, size, mean), _LOWER_RISK * risk)
+    upper = float(ceiling - room + main.problem.rounding)
+    return Interval(min(lower, upper), upper)
+
+
+def _bets(values: NDArray, mean: float, stakes: NDArray = _STAKES) -> float:
+    """The log of a wealth whose expectation is at most 1, if values >= 0 have at most this mean."""
+    wealths = np.log1p(stakes[:, None] * (values / mean - 1)).sum(axis=1)
+    return logsumexp(wealths) - math.log(len(stakes))
+
+
+def _batch_bets(margins: list[float], size: int, mean: float) -> float:
+    """Half on whole batches, which suits small margins; half on their gates, as Chernoff does."""
+    on_batches = _bets(np.array(margins), mean, _STAKES[-1:])
+    wealths = size * (_TILTS * sum(margins) - len(margins) * np.log1p(mean * np.expm1(_TILTS)))
+    return np.logaddexp(on_batches, logsumexp(wealths) - math.log(len(_TILTS))) - math.log(2)
+
+
+def _least_mean(log_wealth: Callable[[float], float], risk: float) -> float:
+    """The largest mean in [0, 1] that is rejected. Wealth falls as the mean rises."""
+    rejected, kept = 0.0, 1.0
+    for _ in range(30):
+        middle = (rejected + kept) / 2
+        if log_wealth(middle) >= -math.log(risk):
+            rejected = middle
+        else:
+            kept = middle
+    return rejected

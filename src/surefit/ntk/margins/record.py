@@ -1,0 +1,87 @@
+"""What `margin` returns, and how it says what was proved."""
+
+from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.certificates import Status
+from surefit.networks.gated import GatedNetwork
+from surefit.ntk.margins.bracket import ZERO_MARGIN, MarginStep
+from surefit.ntk.margins.interval import Interval
+
+_HARD_SHARE = 1e-4  # Of the largest entry of q. Interior points leave no entry exactly 0.
+
+_OPENINGS = {
+    Status.CONVERGED: "The",
+    Status.TIME_LIMIT: "Stopped early, by the time limit or Ctrl-C: the",
+    Status.ITERATION_LIMIT: "Stopped at the step limit: the",
+    Status.STALLED: "Stalled short of the tolerance: the",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Margin:
+    """The margin over the gates of `network` lies between `lower` and `upper`, whatever `status`.
+
+    If `exact`, those gates stand for all cones, so that is the infinite-width margin. The proof of
+    `lower` is `network`, whose output is positive for `classes[1]`; that of `upper` is `q` (n,).
+    `interval` is statistical: it holds the infinite-width margin with probability `confidence`.
+    """
+
+    lower: float
+    upper: float
+    exact: bool
+    status: Status
+    interval: Interval | None
+    confidence: float | None
+    network: GatedNetwork = field(repr=False)
+    q: NDArray = field(repr=False)
+    masses: NDArray = field(repr=False)
+    classes: NDArray = field(repr=False)
+    history: tuple[MarginStep, ...] = field(repr=False)
+
+    @property
+    def separable(self) -> bool | None:
+        """False if `upper` is under 1e-7, which counts as 0; None if the bounds do not yet tell."""
+        if self.upper < ZERO_MARGIN:
+            return False
+        return True if self.lower > 0 else None
+
+    @property
+    def hard_rows(self) -> NDArray:
+        """The numbers of the rows that hold the margin down, by falling q."""
+        count = np.count_nonzero(self.q > _HARD_SHARE * self.q.max())
+        return np.argsort(-self.q, kind="stable")[:count]
+
+    def __str__(self) -> str:
+        count = len(self.masses)
+        subject = "infinite-width margin" if self.exact else f"margin of these {count:,} gates"
+        claim = f"is proved to lie between {_outwards(self.lower, self.upper, 7)}"
+        if self.separable is False:
+            claim = f"counts as 0 (it is proved to be under {ZERO_MARGIN:g}), and {self._blame()}"
+        if self.exact:
+            scope = f"all {count:,} cones were used"
+        elif self.interval is None or self.confidence is None:
+            scope = "the infinite-width margin may be larger or smaller"
+        else:
+            scope = (
+                f"the infinite-width margin is between {_outwards(*self.interval, 3)} with "
+                f"{100 * self.confidence:.10g}% confidence, which is statistical and not a proof"
+            )
+        return f"{_OPENINGS[self.status]} {subject} {claim}; {scope}."
+
+    def _blame(self) -> str:
+        rows = self.hard_rows
+        if len(rows) == 1:
+            return f"row {rows[0]} is to blame"
+        more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
+        return f"rows {', '.join(map(str, sorted(rows[:5])))}{more} are to blame"
+
+
+def _outwards(lower: float, upper: float, digits: int) -> str:
+    # Rounding inwards would claim more than was shown.
+    low = Context(prec=digits, rounding=ROUND_FLOOR).create_decimal(lower)
+    high = Context(prec=digits, rounding=ROUND_CEILING).create_decimal(upper)
+    return f"{float(low):.{digits}g} and {float(high):.{digits}g}"

@@ -1,0 +1,50 @@
+"""What `width_needed` returns."""
+
+from dataclasses import dataclass
+
+from surefit.certificates import Status
+
+
+@dataclass(frozen=True)
+class Widths:
+    """Numbers of random gates that reach the targets `margin` and `eigenvalue` with `probability`.
+
+    `fixed`, `refitted` and `eigenvalue_width` are measured on `n_draws` draws each. The two bounds
+    come from concentration. A width is None if it was not asked for, or `notes` says why.
+    `exact` is whether the margin's widths rest on all cones, and not on a sampled wide network.
+    """
+
+    probability: float
+    n_draws: int
+    status: Status
+    margin: float | None = None
+    fixed: int | None = None
+    refitted: int | None = None
+    margin_bound: int | None = None
+    exact: bool | None = None
+    eigenvalue: float | None = None
+    eigenvalue_width: int | None = None
+    eigenvalue_bound: int | None = None
+    notes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        goal = f"for a margin above {self.margin:g}" if self.margin else "to separate the rows"
+        kind = "" if self.exact else ", from a statistical margin"
+        sentences = [
+            self._sentence(
+                goal,
+                (self.refitted, "measured with refitted weights"),
+                (self.fixed, "measured with the infinite-width weights"),
+                (self.margin_bound, f"by Hoeffding's bound{kind}"),
+            ),
+            self._sentence(
+                f"for a smallest eigenvalue above {self.eigenvalue or 0:.3g}",
+                (self.eigenvalue_width, "measured"),
+                (self.eigenvalue_bound, "by the matrix Chernoff bound"),
+            ),
+        ]
+        return " ".join(filter(None, [*sentences, *self.notes]))
+
+    def _sentence(self, goal: str, *widths: tuple[int | None, str]) -> str:
+        listed = "; ".join(f"{width:,} {how}" for width, how in widths if width is not None)
+        return listed and f"Gates needed {goal} in {100 * self.probability:g}% of draws: {listed}."
