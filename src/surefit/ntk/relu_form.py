@@ -1,0 +1,109 @@
+"""A gated network rewritten as a ReLU network, on given rows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from surefit.networks import GatedNetwork, ReLUNetwork
+from surefit.networks.inputs import append_ones, open_gates
+from surefit.ntk.inputs import check_features, check_rows
+from surefit.runtime.errors import InputError
+
+_ENTRIES_AT_ONCE = 2**18
+# Of the largest output that the rows and weights could give, were no term to cancel.
+_TOLERANCE = 1e-6
+
+
+def to_relu(network: Any, X: ArrayLike) -> ReLUNetwork:
+    """The ReLU network of twice the width that has a gated network's outputs on the rows of X.
+
+    `[g . x > 0] (w . x) = relu((w + t g) . x) - relu(t g . x)` once t is large enough for every
+    row. On other rows, near a gate's plane, the two networks differ.
+
+    Parameters
+    ----------
+    network : GatedNetwork, or a fitted GatedReLURegressor or GatedReLUClassifier
+    X : array of shape (n, features)
+        A row is refused if it lies on the plane of a gate whose neuron jumps there.
+
+    Returns
+    -------
+    ReLUNetwork
+        With two balanced neurons for each gate in use. With c outputs there are c + 1, since the
+        outputs share the second.
+    """
+    gated = _gated_network(network, X)
+    given = check_features(check_rows(X), gated.n_features, "X", "the network")
+    rows = append_ones(given) if gated.bias else given
+    used = np.flatnonzero(gated.weights.any(axis=(1, 2)) & gated.gates.any(axis=0))
+    gates, weights = gated.gates[:, used], gated.weights[used]
+    m, d, c = weights.shape
+
+    stretches, nearest = _stretches(rows, gates, weights, used)
+    hidden = np.concatenate([weights, np.zeros((m, d, 1))], axis=2)
+    hidden += (gates * stretches).T[:, :, None]
+    hidden = hidden.transpose(1, 0, 2).reshape(d, m * (c + 1))
+    output = np.tile(np.vstack([np.eye(c), -np.ones(c)]), (m, 1))
+    lengths = np.linalg.norm(hidden, axis=0)
+    balance = np.sqrt(np.linalg.norm(output, axis=1) / np.where(lengths > 0, lengths, 1))
+    hidden, output = hidden * balance, output / balance[:, None]
+    bias = hidden[-1] if gated.bias else np.zeros(len(output))
+    relu = ReLUNetwork(hidden[: gated.n_features], bias, output, gated.output_bias.copy())
+
+    error = np.abs(relu.predict(given) - gated.predict(given)).max()
+    size = (np.abs(rows) @ np.abs(weights).sum(axis=0) + np.abs(gated.output_bias)).max()
+    if not error <= _TOLERANCE * size:
+        worst = int((stretches * np.linalg.norm(gates, axis=0)).argmax())
+        raise InputError(
+            f"Row {nearest[worst]} lies almost on the plane of gate {used[worst]} (counting from "
+            f"0). ReLU neurons steep enough to follow the jump there lose {error:.2g} of the "
+            "output to rounding. Leave out that row, or fit again with other gates."
+        )
+    return relu
+
+
+def _gated_network(network: Any, X: ArrayLike) -> GatedNetwork:
+    if hasattr(network, "fit") and hasattr(network, "get_params"):
+        check_is_fitted(network)
+    gated = getattr(network, "network_", network)
+    if not isinstance(gated, GatedNetwork):
+        raise InputError(
+            f"to_relu takes a two-layer gated network, not a {type(network).__name__}. Pass a "
+            "fitted GatedReLURegressor or GatedReLUClassifier, or its network_."
+        )
+    if hasattr(network, "feature_names_in_") and hasattr(X, "columns"):
+        validate_data(network, X, reset=False, skip_check_array=True)
+    return gated
+
+
+def _stretches(
+    X: NDArray, gates: NDArray, weights: NDArray, numbers: NDArray
+) -> tuple[NDArray, NDArray]:
+    """A large enough t for each gate, and the row that needs it most."""
+    m, d, c = weights.shape
+    slopes = weights.transpose(1, 0, 2).reshape(d, m * c)
+    needed, nearest = np.zeros(m), np.zeros(m, dtype=int)
+    step = max(_ENTRIES_AT_ONCE // max(m * c, 1), 1)
+    for start in range(0, len(X) if m else 0, step):
+        rows = X[start : start + step]
+        clear = open_gates(rows, gates) | open_gates(rows, -gates)
+        if not clear.all():
+            jumps = (open_gates(rows, slopes) | open_gates(rows, -slopes)).reshape(-1, m, c)
+            if len(blocked := np.argwhere(~clear & jumps.any(axis=2))):
+                row, gate = blocked[0]
+                raise InputError(
+                    f"Row {start + row} lies on the plane of gate {numbers[gate]} (counting from "
+                    "0), where the gated network jumps. A ReLU network is continuous, so it "
+                    "needs room between each row and the jump. Leave out such rows, or use "
+                    "random gates, whose planes miss them."
+                )
+        heights = np.where(clear, rows @ gates, np.inf)
+        ratios = (-(rows @ slopes).reshape(-1, m, c) / heights[:, :, None]).max(axis=2)
+        most = ratios.max(axis=0)
+        nearest = np.where(most > needed, start + ratios.argmax(axis=0), nearest)
+        needed = np.maximum(needed, most)
+    # Twice the least keeps the rows off the new kinks. The rest keeps t above 0.
+    natural = np.linalg.norm(weights, axis=(1, 2)) / np.linalg.norm(gates, axis=0)
+    return 2 * needed + 1e-3 * natural, nearest
