@@ -18,7 +18,7 @@ import numpy as np
 from benchmarks.environments import ROOT
 from benchmarks.memory import PeakMemory
 
-_REPEATS = 5
+_REPEATS = 3
 _CHECKED_ROWS = 50
 
 
