@@ -129,7 +129,7 @@ def pose(
         _require_room(X, count, f"up to {readable(count)} cones", remedy)
         found = cones(X, exact=True)
         return MarginProblem(X * signs[:, None], found.masks, found.masses), found.gates, True
-    if np.ndim(gates):
+    if gates is not None and not np.isscalar(gates):
         matrix = check_gates(gates, X.shape[1]).copy()
         _require_room(X, matrix.shape[1], f"{matrix.shape[1]:,} gates", "Use fewer of either.")
     else:

@@ -25,7 +25,7 @@ def solve(bracket: Bracket, start: NDArray | None = None) -> Status:
     first_cost, gaps = bracket.cost, []
     while not bracket.done and not descent.stuck:
         # Spend as much as the interior-point method would, so neither choice is far wrong.
-        n_hard = min(np.count_nonzero(descent.q), _most_rows(bracket))
+        n_hard = min(int(np.count_nonzero(descent.q)), _most_rows(bracket))
         budget = _USUAL_STEPS * step_cost(n_hard, problem.n_gates)
         gaps.append((bracket.cost - first_cost, 1 - bracket.lower / bracket.upper))
         spent, gap = gaps[-1]
@@ -50,7 +50,7 @@ def offer_contradictions(bracket: Bracket) -> None:
     ]
     groups = distinct_rows(np.column_stack(table), np.ones(n)).inverse
     counts = np.bincount(2 * groups + leading, minlength=2 * n).reshape(n, 2)
-    q += counts.all(axis=1)[groups] / counts[groups, leading.astype(int)]
+    q += (counts[groups].min(axis=1) > 0) / counts[groups, leading.astype(int)]
     if q.any():
         q /= q.sum()
         bracket.offer(bracket.W, 0.0, q, lengths(problem.pulls(q)).sum())

@@ -6,7 +6,7 @@ both bounds. Unlike a gradient method it does not mind gates whose pull is zero 
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +15,14 @@ from scipy.linalg import LinAlgError, get_blas_funcs
 from surefit.ntk.margins.problem import MarginProblem, lengths
 from surefit.runtime.deadline import Deadline
 from surefit.runtime.threads import blas_threads_for
-from surefit.solvers.linear import Cholesky
+from surefit.solvers.linear import Cholesky, conjugate_gradients
 from surefit.solvers.norm_cone import Scaling, inverse_step_limit
 
-_MOST_STEPS = 100
+_PATIENCE = 10  # Steps in which the gap must halve.
+_LEAST_GAP = 1e-16
+_MOST_CORRECTIONS = 20
+_SHORT_STEP = 0.3
+_STEP_SHARE = 0.9  # Of the way to the boundary.
 _ENTRIES_AT_ONCE = 2**22
 
 
@@ -32,7 +36,8 @@ class _Point(NamedTuple):
     z: NDArray
 
     def moved(self, step: "_Point", length: float) -> "_Point":
-        return _Point._make(mine + length * its for mine, its in zip(self, step, strict=True))
+        pairs: Iterator[tuple[Any, Any]] = zip(self, step, strict=True)
+        return _Point._make(mine + length * its for mine, its in pairs)
 
     def longest(self, step: "_Point") -> float:
         on_rows = max(np.max(-step.q / self.q), np.max(-step.slack / self.slack))
@@ -69,15 +74,15 @@ def interior_points(
     z = np.zeros_like(x)
     z[:, 0] = 1
     point = _Point(q, np.full(n, size), -size, x, z)
-    for _ in range(_MOST_STEPS):
+    gaps = [point.gap]
+    while len(gaps) <= _PATIENCE or _LEAST_GAP < gaps[-1] < gaps[-1 - _PATIENCE] / 2:
         try:
             with np.errstate(divide="raise", invalid="raise", over="raise"):
                 point = _Newton(problem, point, deadline).next_point()
         except (LinAlgError, FloatingPointError, TimeoutError):
             return
         yield -point.z[:, 1:], point.q / point.q.sum()
-        if point.gap < 1e-16:
-            return
+        gaps.append(point.gap)
 
 
 class _Newton:
@@ -98,28 +103,48 @@ class _Newton:
         point = self._point
         guess = self._step(-point.slack, -point.x)
         shrinkage = max(point.moved(guess, min(point.longest(guess), 1)).gap / point.gap, 0)
-        centre = shrinkage**2 * point.gap / (len(point.q) + len(point.x))
-        step = self._step(
-            (centre - guess.q * guess.slack) / point.q - point.slack,
+        mean_gap = point.gap / (len(point.q) + len(point.x))
+        step = self._corrected(max(shrinkage**2, 0.01) * mean_gap, guess)
+        if (longest := point.longest(step)) < _SHORT_STEP:
+            # Some of the many cones has come too near its edge. Head back to the central path.
+            step = self._corrected(0.7 * mean_gap, guess.moved(guess, -1))
+            longest = point.longest(step)
+        return point.moved(step, min(_STEP_SHARE * longest, 1))
+
+    def _corrected(self, centre: float, guess: _Point) -> _Point:
+        """The step to the central path, allowing for the second-order term of a guessed one."""
+        return self._step(
+            (centre - guess.q * guess.slack) / self._point.q - self._point.slack,
             self._scaling.corrected_aim(centre, guess.x, guess.z),
         )
-        return point.moved(step, min(0.98 * point.longest(step), 1))
 
     def _step(self, slack_aim: NDArray, cone_aim: NDArray) -> _Point:
-        problem = self._problem
-        dq, rise = np.zeros(problem.n_rows), 0.0
-        pulls, dW = np.zeros_like(self._radial), -self._bend(cone_aim[:, 1:])
-        # The second round corrects the first, which loses digits as the gap closes.
-        for _ in range(2):
-            left_over = slack_aim - self._ratio * dq + rise - self._excess - problem.margins(dW)
-            free = self._factor.solve(left_over)
-            more = -free.sum() / self._level.sum()
-            change = free + more * self._level
-            moved = problem.pulls(change)
-            dq, rise, pulls, dW = dq + change, rise + more, pulls + moved, dW + self._bend(moved)
+        problem, point = self._problem, self._point
+        right = slack_aim - self._excess + problem.margins(self._bend(cone_aim[:, 1:]))
+        # The factor loses digits as the gap closes, and the exact products win them back.
+        dq, _ = conjugate_gradients(
+            self._apply,
+            self._precondition,
+            right - right.mean(),
+            lambda left_over: np.ptp(left_over) < 0.01 * point.gap,
+            _MOST_CORRECTIONS,
+        )
+        pulls = problem.pulls(dq)
+        dW = self._bend(pulls - cone_aim[:, 1:])
+        dslack = slack_aim - self._ratio * dq
+        rise = point.q @ (self._excess - dslack) + np.vdot(point.x[:, 1:], dW)
         dx = np.column_stack([self._scaling.step_in_t(cone_aim, -dW), pulls])
         dz = np.column_stack([np.zeros(len(dW)), -dW])
-        return _Point(dq, slack_aim - self._ratio * dq, rise, dx, dz)
+        return _Point(dq, dslack, rise, dx, dz)
+
+    def _apply(self, dq: NDArray) -> NDArray:
+        image = self._problem.margins(self._bend(self._problem.pulls(dq))) + self._ratio * dq
+        return image - image.mean()
+
+    def _precondition(self, right: NDArray) -> NDArray:
+        """The factor's solution among steps that sum to 0."""
+        free = self._factor.solve(right)
+        return free - free.sum() / self._level.sum() * self._level
 
     def _bend(self, V: NDArray) -> NDArray:
         return self._size * (V - self._radial * np.vecdot(self._radial, V)[:, None])

@@ -52,7 +52,7 @@ def descend(bracket: Bracket) -> Status:
 
 
 def _log_loss(margins: NDArray, radius: float) -> tuple[float, NDArray, float]:
-    """The logarithm of the summed loss, which cannot underflow; its slopes' shares and their sum."""
+    """The log of the summed loss, which cannot underflow; its slopes' shares and their sum."""
     scores = radius * margins
     # Past 36 the loss is exp(-score) to rounding, so a common factor can be taken out.
     shift = max(scores.min() - 36, 0)

@@ -12,7 +12,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 # Smaller masks stay in the cache as floats, and do not repay loading the fused kernels.
 _MOST_DENSE = 2**19
-_LARGEST_AS_FLOATS = 2**23
+_LARGEST_AS_FLOATS = 2**21
 
 
 class MarginProblem:
