@@ -2,4 +2,5 @@
 
 PAPERS = {
     "path-regularization": "surefit.experiments.path_regularization",
+    "ntk": "surefit.experiments.ntk",
 }

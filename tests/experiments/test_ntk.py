@@ -1,0 +1,82 @@
+"""The real experiments on a few small runs, and then on numbers that should fail."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from pandas import DataFrame
+
+from surefit.experiments.ntk import EXPERIMENTS
+
+BY_NAME = {experiment.name: experiment for experiment in EXPERIMENTS}
+SMALLER = {"draws": 3, "steps": 40, "widths": [64, 256]}
+
+
+class SmallLab:
+    quick, data = True, None
+
+    def run(self, trial, settings, timed=False):
+        rows = []
+        for each in settings:
+            if each.get("seed", 0) == 0 and each.get("width", 0) <= 1024:
+                each = {name: SMALLER.get(name, value) for name, value in each.items()}
+                result = trial(**each)
+                rows += [each | row for row in (result if isinstance(result, list) else [result])]
+        return DataFrame(rows)
+
+
+@cache
+def table(name):
+    return BY_NAME[name].measure(SmallLab())
+
+
+def holds(name, words, numbers):
+    (claim,) = (claim for claim in BY_NAME[name].judge(numbers) if words in claim.claim)
+    return claim.holds
+
+
+@pytest.mark.parametrize("name", BY_NAME)
+def test_the_figure_is_drawn(name):
+    figure = Figure()
+    BY_NAME[name].draw(table(name), figure)
+    assert all(ax.has_data() for ax in figure.axes)
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "broken"),
+    [
+        ("cones", "every known", {"known": lambda t: 1.0001 * t.known}),
+        ("cones", "meet", {"lower": 0.0}),
+        ("equivalence", "infinite-width spectrum", {"cones_spectrum_error": 1e-8}),
+        ("equivalence", "random gates do not", {"random_spectrum_error": 0.0}),
+        ("cube", "Four chosen", {"correct": 7}),
+        ("cube", "all the same", {"infinite_margin": 0.01}),
+        ("cube", "No trained", {"correct": 8}),
+        ("bounds", "doubling", {"gap": 0.1}),
+        ("bounds", "Neither", {"lower": lambda t: 1.001 * t.upper}),
+        ("width-margin", "Hoeffding", {"fixed": lambda t: t.fixed.where(t.rows > 8)}),
+        ("width-eigenvalue", "Chernoff", {"width": np.nan}),
+        ("twins", "stays closer", {"largest_distance": 0.1}),
+        ("twins", "part", {"largest_distance": 0.1}),
+        ("jumps", "clearly worse", {"relu_error": lambda t: t.gated_error}),
+        ("jumps", "shrink", {"largest_jump": 1.0}),
+    ],
+)
+def test_a_claim_holds_until_its_numbers_are_broken(name, words, broken):
+    assert holds(name, words, table(name))
+    assert not holds(name, words, table(name).assign(**broken))
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "column", "base", "right", "wrong"),
+    [
+        ("width-margin", "do need", "fixed", "margin", -2, -1),
+        ("width-margin", "refitted", "refitted", "margin", -1, -2),
+        ("width-eigenvalue", "grows", "width", "eigenvalue", -1, -2),
+    ],
+)
+def test_the_wrong_power_fails(name, words, column, base, right, wrong):
+    for power in (right, wrong):
+        numbers = table(name).assign(**{column: table(name)[base] ** power})
+        assert holds(name, words, numbers) == (power == right)
