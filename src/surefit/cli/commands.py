@@ -6,7 +6,7 @@ import click
 
 from surefit import __version__
 from surefit.cli import flags
-from surefit.cli.requests import AuditRequest, FitRequest, LabelFlags
+from surefit.cli.requests import AuditRequest, FitRequest, LabelFlags, NtkRequest
 from surefit.cli.terminal import Program
 from surefit.experiments.catalogue import PAPERS
 
@@ -211,6 +211,46 @@ def inspect(file: str, as_json: bool, **reading: Any) -> None:
     from surefit.cli import inspecting
 
     inspecting.run(file, reading, as_json=as_json)
+
+
+@main.command()
+@flags.table_file
+@flags.target
+@flags.drop
+@click.option(
+    "--gates",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Random gates for the margin.  [default: all cones if they are few, else 1000]",
+)
+@click.option(
+    "--max-rows",
+    type=click.IntRange(min=2),
+    default=1000,
+    metavar="N",
+    help="Take a random sample of a longer table.  [default: 1000]",
+)
+@click.option(
+    "--max-time",
+    type=flags.POSITIVE,
+    default=60,
+    show_default=True,
+    metavar="SECONDS",
+    help="Stop then, as Ctrl-C does, and print the bounds so far.",
+)
+@flags.seed
+@flags.reading
+@flags.as_json
+def ntk(file: str, as_json: bool, **given: Any) -> None:
+    """Show FILE's tangent-kernel eigenvalue, margin, width and hardest rows.
+
+    The target holds classes, and is the last column unless you name one. Rows are normalised to
+    unit length, and get no bias.
+    """
+    request, reading = NtkRequest.take(given | {"weight": None})
+    from surefit.cli import ntk
+
+    ntk.run(file, request, reading, as_json=as_json)
 
 
 @main.command(epilog=f"NAME is one of: {', '.join(PAPERS)}, all.")

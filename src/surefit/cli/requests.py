@@ -40,6 +40,15 @@ class AuditRequest(LabelFlags):
 
 
 @dataclass(frozen=True)
+class NtkRequest(LabelFlags):
+    gates: int | None
+    max_rows: int
+    max_time: float
+    seed: int
+    drop: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class FitRequest(LabelFlags):
     output: str | None
     model: str

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from surefit.cli.examples import Examples, as_labels, as_numbers, labelled, report_notes
 from surefit.cli.names import find_column, find_columns, find_target
-from surefit.cli.requests import AuditRequest, FitRequest
+from surefit.cli.requests import AuditRequest, FitRequest, NtkRequest
 from surefit.cli.source import Source
 from surefit.cli.task import CLASSIFICATION, label_spellings, read_target
 from surefit.runtime.errors import InputError
@@ -57,7 +57,7 @@ def opened(file: str, options: ReadOptions) -> Iterator[Table]:
 
 def find_roles(
     names: list[str],
-    request: FitRequest | AuditRequest,
+    request: FitRequest | AuditRequest | NtkRequest,
     categorical: Sequence[str] = (),
     group: str | None = None,
 ) -> Roles:
@@ -70,11 +70,11 @@ def find_roles(
     target = find_target(request, names) or (free or names)[-1]
     for name, uses in Counter([target, *others, *categorical]).items():
         if uses > 1:
-            flags = "--weight and --drop"
+            flags = " and --drop" if isinstance(request, NtkRequest) else ", --weight and --drop"
             if isinstance(request, FitRequest):
-                flags = "--weight, --group, --drop and --categorical"
+                flags = ", --weight, --group, --drop and --categorical"
             raise InputError(
-                f"Column {excerpt(name)} can be only one of the target, {flags}. Name it once."
+                f"Column {excerpt(name)} can be only one of the target{flags}. Name it once."
             )
     features = [name for name in free if name != target]
     if not features:
