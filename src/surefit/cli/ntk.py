@@ -18,6 +18,7 @@ from surefit.cli.terminal import note, show
 from surefit.ntk import margin, min_eigenvalue, width_needed
 from surefit.ntk.gate_cones import MAX_EXACT_RANK
 from surefit.ntk.margins.bounds import CONFIDENCE, N_GATES
+from surefit.ntk.margins.bracket import ZERO_MARGIN
 from surefit.ntk.margins.record import Margin
 from surefit.ntk.widths.record import Widths
 from surefit.runtime.deadline import Deadline, interruptible
@@ -26,6 +27,7 @@ from surefit.tables.options import ReadOptions
 
 _MOST_CONES = 40_000  # Those of 200 rows of rank 3.
 _N_DRAWS = 20
+_PARALLEL = 0.999  # A cosine.
 _MOMENT = 1e-3  # Seconds, for a stage whose time has gone: it still gives valid bounds.
 
 
@@ -57,6 +59,8 @@ def run(file: str, request: NtkRequest, reading: Reading, *, as_json: bool) -> N
         bounds.exact or bounds.interval
     ):
         note("Time ran out. What follows was found by then. Raise --max-time, or lower --max-rows.")
+    if bounds.upper < ZERO_MARGIN and abs(X @ X[0]).min() > _PARALLEL:
+        note("The rows are nearly parallel, which shrinks the margin. Centre or scale the columns.")
     figures = {
         "rows": len(X),
         "usable_rows": rows.n_usable,
@@ -91,7 +95,7 @@ def _margin_figures(bounds: Margin) -> dict[str, Any]:
 
 
 def _width_figures(widths: Widths) -> dict[str, Any]:
-    shared = ("refitted", "fixed", "margin_bound", "probability", "status", "notes")
+    shared = ("refitted", "fixed", "margin_bound", "exact", "probability", "status", "notes")
     return {name: getattr(widths, name) for name in shared}
 
 

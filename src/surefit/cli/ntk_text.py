@@ -51,10 +51,10 @@ def _margin(bounds: Margin) -> str:
         return str(bounds)
     # The record's own sentence would count rows from 0, and within the sample.
     if bounds.exact:
-        return "0: no width separates the classes. All cones were used."
-    text = f"0: these {counted(len(bounds.masses), 'random gate')} do not separate the classes."
+        return "Under 1e-7, which counts as 0. All cones were used."
+    text = f"Under 1e-7, which counts as 0, for these {counted(len(bounds.masses), 'random gate')}."
     if bounds.interval is None:
-        return f"{text} More gates may."
+        return f"{text} More gates may separate the classes."
     return (
         f"{text} The infinite-width margin is at most about {bounds.interval.upper:.2g} with "
         f"{bounds.confidence:.0%} confidence, which is statistical and not a proof."
