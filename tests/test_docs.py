@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import surefit
+import surefit.ntk
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -26,7 +27,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_public_name_loads_and_is_documented():
     manual = "".join(page.read_text() for page in PAGES)
-    for module in (surefit, surefit.datasets, surefit.plot):
+    for module in (surefit, surefit.datasets, surefit.ntk, surefit.plot):
         for name in module.__all__:
             assert getattr(module, name).__doc__
             assert name in manual

@@ -11,9 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.exceptions import ConvergenceWarning
 
+from surefit.arrangements.planes import Planes
 from surefit.datasets import make_alternating_circle, make_cube
 from surefit.networks.gated import GatedNetwork
 from surefit.ntk import cones, kernel, margin
+from surefit.ntk.gate_cones import exact_cones
 from surefit.ntk.margins import fastest, interval
 from surefit.ntk.margins.bracket import Bracket
 from surefit.runtime.errors import InputError
@@ -149,6 +151,57 @@ def test_rows_that_only_cancel_together_are_blamed():
     assert result.separable is False
 
 
+def test_a_tiny_proved_margin_is_separable():
+    result = margin(*pair(2e-7)[:2])
+    assert 0 < result.lower < result.upper < 1e-7
+    assert result.separable
+    assert "blame" not in str(result)
+
+
+@pytest.mark.parametrize("t", [9e-14, 1e-12, 1.9e-12, 1e-11])
+def test_bounds_allow_for_cones_that_are_left_out(t):
+    X, y, gamma = pair(t)
+    result = margin(X, y)
+    assert result.lower <= gamma <= result.upper < 2e-11
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1e-8, 1e-11, 1e-12, 1e-13, 1e-15])
+def test_the_allowance_covers_the_masses_errors(noise):
+    rng = np.random.default_rng(0)
+    for n in (3, 4, 10, 40):
+        G, turn = rng.normal(size=(n, 3)), np.linalg.qr(rng.normal(size=(3, 3)))[0]
+        grid = rng.integers(-1, 2, (n, 3)) + np.array([0, 0, 0.5])
+        for rows in (G * [1, 1, noise], G * [1, noise, noise], grid + noise * G):
+            X = unit(rows @ turn)
+            found, blur = exact_cones(X, Planes(X, balance=False))
+            estimate = X @ X.T * ((found.masks * found.masses) @ found.masks.T)
+            assert np.abs(estimate - kernel(X)).max() <= blur < 1e-9
+
+
+def test_the_rows_to_blame_are_inseparable_on_their_own():
+    angles = np.array([0, 1e-5, np.pi / 2])
+    P = np.column_stack([np.cos(angles), np.sin(angles)])
+    X, y = np.vstack([P, -P]), np.array([1, -1] * 3)
+    rows = margin(X, y).hard_rows
+    assert margin(X[rows], y[rows]).separable is False
+
+
+def test_the_interval_does_not_redraw_gates_from_the_same_seed(monkeypatch):
+    drawn, of_gates = [], interval.MarginProblem.of_gates
+    monkeypatch.setattr(
+        interval.MarginProblem, "of_gates", lambda *given: drawn.append(given) or of_gates(*given)
+    )
+    gates = np.random.default_rng(0).standard_normal((5, 50))
+    margin(*random_table(8, 5), gates, confidence=0.95, random_state=0)
+    assert [np.isin(given[2], gates).any() for given in drawn[:2]] == [True, False]
+
+
+def test_long_float32_rows_are_told_to_convert_first():
+    X = np.asfortranarray(np.random.default_rng(0).random((50, 8192), dtype=np.float32))
+    with pytest.raises(InputError, match="float64 first"):
+        margin(unit(X), np.arange(50) % 2)
+
+
 def test_a_row_that_opens_no_gate_is_blamed():
     result = margin(np.eye(2), [0, 1], [[1], [-1]])
     assert "row 1 is to blame" in str(result)
@@ -229,6 +282,7 @@ def test_bets_keep_their_risk_on_skewed_values():
         ({"y": ["a"] * 3}, "one class"),
         ({"y": [0, 1]}, "one label for each row"),
         ({"y": [0, np.nan, 0]}, "missing"),
+        ({"y": ["a", math.nan, "a"]}, "missing"),
         ({"y": ["a", None, "b"]}, "missing"),
         ({"y": pd.array(["a", pd.NA, "b"])}, "missing"),
         ({"gates": 0}, "gates=0"),

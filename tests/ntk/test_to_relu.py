@@ -49,3 +49,12 @@ def test_the_cube_that_only_a_gated_network_classifies_is_refused():
         to_relu(gated, cube)
     with pytest.raises(InputError, match="almost on the plane"):
         to_relu(gated, cube + 1e-12 * np.random.default_rng(0).normal(size=(8, 3)))
+
+
+def test_each_output_has_its_own_tolerance():
+    X, gates = np.array([[1 + 1e-3, 1, -0.7], [2, 1, 0.3]]), np.array([[1.0], [-1], [0]])
+    weights = np.array([[[0, 0], [0, 0], [1, 1e12]]])
+    with pytest.raises(InputError, match=r"output 0 .* one scale"):
+        to_relu(GatedNetwork(gates, weights, np.zeros(2), bias=False), X)
+    constant = GatedNetwork(gates, weights * [0, 1], np.zeros(2), bias=False)
+    assert not to_relu(constant, X).predict(X)[:, 0].any()

@@ -57,12 +57,12 @@ def test_both_targets_above_rank_three():
     assert widths.eigenvalue_width < widths.eigenvalue_bound
     assert widths.exact is False
     assert "statistical" in str(widths)
+    assert "infinite-width weights" not in str(widths)
 
 
 @pytest.mark.parametrize(
     ("table", "options"),
     [
-        (make_alternating_circle(6), {}),
         (CIRCLE, {"margin": 0.2}),
         ((sphere(6, 5)[[0, 1, 2, 3, 4, 0]], [0, 0, 0, 1, 1, 1]), {}),
         (([[0, 0], [1, 0], [1, 0], [-1, 0]],), {}),
@@ -71,10 +71,23 @@ def test_both_targets_above_rank_three():
 )
 def test_no_width_will_do(table, options):
     widths = width_needed(*table, **options, random_state=0)
-    assert str(widths).startswith("No width")
+    assert "no width" in str(widths).lower()
+    assert "sought" not in str(widths)
     assert widths.status == "converged"
     assert {widths.fixed, widths.refitted, widths.margin_bound} == {None}
     assert {widths.eigenvalue_width, widths.eigenvalue_bound} == {None}
+
+
+def test_a_tiny_margin_is_not_called_impossible():
+    close = [[1, 0], [math.cos(2e-7), math.sin(2e-7)]]
+    assert "above 0, but under 1e-7" in str(width_needed(close, [1, -1]))
+    assert "under 1e-7, which counts as 0" in str(width_needed(*make_alternating_circle(6)))
+
+
+def test_an_eigenvalue_between_its_bounds_is_not_shown():
+    X = sphere(6, 3)
+    assert "not shown" in str(width_needed(X, eigenvalue=min_eigenvalue(X).lower))
+    assert "not shown" in str(width_needed([[1, 0], [1, 1e-15]]))
 
 
 def test_a_time_limit_is_said():

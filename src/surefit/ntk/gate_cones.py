@@ -73,7 +73,7 @@ def cones(
     # Balancing the columns would keep the cones, but change their masses.
     planes = Planes(rows, balance=False)
     if planes.rank <= MAX_EXACT_RANK:
-        return _measured(rows, planes)
+        return exact_cones(rows, planes)[0]
     if exact != "auto":
         raise InputError(
             f"X has rank {planes.rank}, and masses are exact only up to rank {MAX_EXACT_RANK}. "
@@ -82,10 +82,11 @@ def cones(
     return _sampled(rows, n_samples, rng)
 
 
-def _measured(X: NDArray, planes: Planes) -> Cones:
+def exact_cones(X: NDArray, planes: Planes) -> tuple[Cones, float]:
+    """Also, for unit rows, how far the margin of these cones can be from that of the true ones."""
     n, d = X.shape
     if not len(planes):
-        return Cones(np.zeros((n, 1), dtype=bool), np.eye(d, 1), np.ones(1), exact=True)
+        return Cones(np.zeros((n, 1), dtype=bool), np.eye(d, 1), np.ones(1), exact=True), 0.0
     count = most_cells(len(planes), planes.rank)
     require_memory(
         # The gates are made in a few steps, each of their size.
@@ -93,9 +94,13 @@ def _measured(X: NDArray, planes: Planes) -> Cones:
         purpose=f"Up to {readable(count)} cones of {n:,} rows of rank {planes.rank}",
         remedy=_SAMPLE,
     )
-    points, masses = measured_cones(planes.normals)
+    # Merging planes and lowering the rank move a row this far, and its mask on less mass than that.
+    moved = float(planes.blur(0.0).max())
+    # A gate this near a row's plane may be given the mask of the other side.
+    reach = moved + 4 * (d + 2) * float(np.finfo(float).eps)
+    points, masses, error = measured_cones(planes.normals, reach)
     gates = planes.gates(points)
-    return Cones(masks_of(X, gates), gates, masses, exact=True)
+    return Cones(masks_of(X, gates), gates, masses, exact=True), 1.01 * error + moved
 
 
 def _sampled(X: NDArray, n_samples: int, rng: np.random.Generator) -> Cones:

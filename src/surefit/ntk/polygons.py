@@ -5,18 +5,27 @@ from numpy.typing import NDArray
 
 from surefit.arrangements.walk import THIN
 
+# In mass, for each cone. It has 4 triangles on average, so each may be 12 eps off, out of 2 pi.
+_ROUNDING = 8 * float(np.finfo(float).eps)
 
-def measured_cones(normals: NDArray) -> tuple[NDArray, NDArray]:
+
+def measured_cones(normals: NDArray, reach: float) -> tuple[NDArray, NDArray, float]:
     """A unit point (P, rank) inside each cone of these unit normals (m, rank), and its mass (P,).
 
-    As in `Arrangement`, a cone whose point is within 1e-12 of a wall is taken for rounding.
+    As in `Arrangement`, a cone whose point is within 1e-12 of a wall is taken for rounding. The
+    last result allows for the sum of the masses' errors. It counts those cones, and any whose
+    point is within `reach` of a wall, as wholly wrong.
     """
     rank = normals.shape[1]
     if rank == 1:
-        return np.array([[1.0], [-1.0]]), np.full(2, 0.5)
+        return np.array([[1.0], [-1.0]]), np.full(2, 0.5), 0.0
     points, sizes, clearances = _arcs(normals) if rank == 2 else _polygons(normals)
     real = (clearances > THIN) & (sizes > 0)
-    return points[real], sizes[real] / sizes[real].sum()
+    shares = sizes / ((rank - 1) * np.pi)  # Sizes are half lengths, or half areas.
+    doubtful = np.abs(shares[~real | (clearances <= reach)]).sum()
+    # What is left out is missed once, and again where scaling to a sum of 1 hands it to the rest.
+    error = doubtful + abs(1 - shares[real].sum()) + _ROUNDING * len(sizes)
+    return points[real], sizes[real] / sizes[real].sum(), float(error)
 
 
 def _arcs(normals: NDArray) -> tuple[NDArray, NDArray, NDArray]:

@@ -12,7 +12,7 @@ from surefit.ntk.inputs import check_features, check_rows
 from surefit.runtime.errors import InputError
 
 _ENTRIES_AT_ONCE = 2**18
-# Of the largest output that the rows and weights could give, were no term to cancel.
+# Of the most that the rows and weights could give each output, were no term to cancel.
 _TOLERANCE = 1e-6
 
 
@@ -49,17 +49,20 @@ def to_relu(network: Any, X: ArrayLike) -> ReLUNetwork:
     lengths = np.linalg.norm(hidden, axis=0)
     balance = np.sqrt(np.linalg.norm(output, axis=1) / np.where(lengths > 0, lengths, 1))
     hidden, output = hidden * balance, output / balance[:, None]
+    sizes = (np.abs(rows) @ np.abs(weights).sum(axis=0)).max(axis=0)
+    output[:, sizes == 0] = 0  # A constant output has no room for the others' rounding.
     bias = hidden[-1] if gated.bias else np.zeros(len(output))
     relu = ReLUNetwork(hidden[: gated.n_features], bias, output, gated.output_bias.copy())
 
-    error = np.abs(relu.predict(given) - gated.predict(given)).max()
-    size = (np.abs(rows) @ np.abs(weights).sum(axis=0) + np.abs(gated.output_bias)).max()
-    if not error <= _TOLERANCE * size:
+    errors = np.abs(relu.predict(given) - gated.predict(given)).max(axis=0)
+    if (lost := ~(errors <= _TOLERANCE * (sizes + np.abs(gated.output_bias)))).any():
+        k = int(lost.argmax())
+        scales = " The outputs share those neurons, so it helps to give them one scale." * (c > 1)
         worst = int((stretches * np.linalg.norm(gates, axis=0)).argmax())
         raise InputError(
             f"Row {nearest[worst]} lies almost on the plane of gate {used[worst]} (counting from "
-            f"0). ReLU neurons steep enough to follow the jump there lose {error:.2g} of the "
-            "output to rounding. Leave out that row, or fit again with other gates."
+            f"0). ReLU neurons steep enough to follow the jump there lose {errors[k]:.2g} of "
+            f"output {k} to rounding. Leave out that row, or fit again with other gates.{scales}"
         )
     return relu
 

@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 from surefit.arrangements.counts import most_cells, readable
 from surefit.arrangements.planes import Planes
 from surefit.certificates import Status
-from surefit.ntk.gate_cones import MAX_EXACT_RANK, cones
+from surefit.ntk.gate_cones import MAX_EXACT_RANK, exact_cones
 from surefit.ntk.inputs import check_count, check_gates, check_max_time, check_random_state
 from surefit.ntk.margins import fastest, logistic
 from surefit.ntk.margins.bracket import ZERO_MARGIN, Bracket, MarginStep
 from surefit.ntk.margins.checks import check_fraction, check_labels, check_unit_rows
 from surefit.ntk.margins.interval import confidence_interval
 from surefit.ntk.margins.problem import MarginProblem
-from surefit.ntk.margins.proof import proved_lower, proved_upper
+from surefit.ntk.margins.proof import hard_rows, proved_lower, proved_upper
 from surefit.ntk.margins.record import Margin
 from surefit.runtime.deadline import Deadline, interruptible
 from surefit.runtime.errors import InputError
@@ -94,6 +94,7 @@ def margin(
             status = Status.TIME_LIMIT
         lower, network = proved_lower(problem, rows, signs, matrix, bracket.W)
         upper, q = proved_upper(problem, bracket.q)
+        hard = hard_rows(problem, q, upper)
         history = (*bracket.history[:-1], MarginStep(deadline.elapsed, lower, upper))
         level = None if exact else level
         interval = None if level is None else confidence_interval(rows, signs, bracket, level, rng)
@@ -108,6 +109,7 @@ def margin(
         confidence=None if interval is None else level,
         network=network,
         q=q,
+        hard_rows=hard,
         masses=problem.masses,
         classes=classes,
         history=history,
@@ -127,8 +129,8 @@ def pose(
         count = most_cells(len(planes), planes.rank)
         remedy = f"Use fewer rows, or sample the gates, as with gates={N_GATES}."
         _require_room(X, count, f"up to {readable(count)} cones", remedy)
-        found = cones(X, exact=True)
-        return MarginProblem(X * signs[:, None], found.masks, found.masses), found.gates, True
+        found, blur = exact_cones(X, planes)
+        return MarginProblem(X * signs[:, None], found.masks, found.masses, blur), found.gates, True
     if gates is not None and not np.isscalar(gates):
         matrix = check_gates(gates, X.shape[1]).copy()
         _require_room(X, matrix.shape[1], f"{matrix.shape[1]:,} gates", "Use fewer of either.")

@@ -11,7 +11,7 @@ from surefit.ntk.inputs import check_rows
 from surefit.ntk.margins.problem import lengths
 from surefit.runtime.errors import InputError
 
-_UNIT_TOLERANCE = 1e-6  # Rows that were normalised in float32 pass.
+_UNIT_TOLERANCE = 1e-6  # Rows that were normalised in float32 pass, unless they are long.
 
 
 def check_unit_rows(X: Any) -> NDArray:
@@ -26,8 +26,9 @@ def check_unit_rows(X: Any) -> NDArray:
     if (wrong := np.abs(sizes - 1) > _UNIT_TOLERANCE).any():
         raise InputError(
             f"Row {wrong.argmax()} of X (counting from 0) has length {sizes[wrong.argmax()]:.8g}, "
-            "but the margin is for rows of unit length. Normalise them: "
-            "X / np.linalg.norm(X, axis=1, keepdims=True)."
+            "but the margin is for rows of unit length. Convert to float64 first, as float32 can "
+            "be too coarse, and then normalise: X = np.asarray(X, dtype=float); "
+            "X = X / np.linalg.norm(X, axis=1, keepdims=True)."
         )
     return rows
 
@@ -41,7 +42,9 @@ def check_labels(y: Any, n_rows: int) -> tuple[NDArray, NDArray]:
         )
     try:
         classes, places = np.unique(labels.ravel(), return_inverse=True)
-        missing = any(label is None or label != label for label in classes)
+        # Among strings, NumPy has turned NaN into the text "nan".
+        given = np.asarray(y, dtype=object).ravel() if labels.dtype.kind in "SU" else classes
+        missing = any(label is None or label != label for label in given)
     except TypeError:
         missing = True
     if missing:

@@ -44,6 +44,8 @@ def confidence_interval(
     X: NDArray, signs: NDArray, main: Bracket, confidence: float, rng: np.random.Generator
 ) -> Interval | None:
     """None if the main bracket's deadline passes before the first batch."""
+    # The caller may have drawn the main gates from this very seed, and these must be fresh.
+    rng = np.random.default_rng(rng.integers(2**63, size=4))
     size, q = main.problem.n_gates, main.q
     budget = max(_COST_RATIO * main.cost, _FREE_COST)
     pulls: list[NDArray] = []

@@ -19,13 +19,14 @@ class MarginProblem:
     """Maximise the least of `sum_j masses[j] masks[i, j] (Z[i] . W[j])` over `|W[j]| <= 1`.
 
     Z (n, d) holds the unit rows times their labels. Shapes: masks (n, P), masses (P,), W (P, d).
+    `blur` is how far errors in the masks and masses can move the margin.
     """
 
-    def __init__(self, Z: NDArray, masks: NDArray, masses: NDArray) -> None:
-        self.Z, self.masks, self.masses = Z, masks, masses
+    def __init__(self, Z: NDArray, masks: NDArray, masses: NDArray, blur: float = 0.0) -> None:
+        self.Z, self.masks, self.masses, self.blur = Z, masks, masses, blur
         self.n_rows, self.n_gates, self.n_features = *masks.shape, Z.shape[1]
         # Each bound is a nested sum with this many roundings, of terms whose sizes add up to 1.
-        self.rounding = (self.n_rows + self.n_gates + self.n_features + 8) * EPSILON
+        self.rounding = (self.n_rows + self.n_gates + self.n_features + 8) * EPSILON + blur
 
     @classmethod
     def of_gates(cls, X: NDArray, signs: NDArray, gates: NDArray) -> "MarginProblem":
@@ -57,7 +58,8 @@ class MarginProblem:
         keys = codes.view(np.dtype((np.void, codes.shape[1])))[:, 0]
         _, first, places = np.unique(keys, return_index=True, return_inverse=True)
         merged = masks.take(first, axis=1)
-        return MarginProblem(self.Z[rows], merged, np.bincount(places, self.masses)), places
+        masses = np.bincount(places, self.masses)
+        return MarginProblem(self.Z[rows], merged, masses, self.blur), places
 
     @property
     def pass_cost(self) -> float:

@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.networks.gated import GatedNetwork
+from surefit.ntk.margins.bracket import ZERO_MARGIN
 from surefit.ntk.margins.problem import MarginProblem, into_balls, lengths
 
 _ENTRIES_AT_ONCE = 2**22
+_HARD_SHARE = 1e-4  # Of the largest entry of q. Interior points leave no entry exactly 0.
 
 
 def proved_lower(
@@ -32,6 +34,20 @@ def proved_upper(problem: MarginProblem, q: NDArray) -> tuple[float, NDArray]:
     for rows in _blocks(problem):
         sums += (problem.Z[rows].T * q[rows]) @ problem.masks[rows].astype(np.float64)
     return float(problem.masses @ lengths(sums.T)) + problem.rounding, q
+
+
+def hard_rows(problem: MarginProblem, q: NDArray, upper: float) -> NDArray:
+    """The rows of large q, largest first. Under 1e-7, enough of them to prove that on their own."""
+    order = np.argsort(-q, kind="stable")[: np.count_nonzero(q)]
+    count = int(np.count_nonzero(q > _HARD_SHARE * q.max()))
+    # Rows of tiny weight may be what cancels the last of the others' pull.
+    while upper < ZERO_MARGIN and count < len(order):
+        rows = order[:count]
+        part = MarginProblem(problem.Z[rows], problem.masks[rows], problem.masses, problem.blur)
+        if proved_upper(part, q[rows])[0] < ZERO_MARGIN:
+            break
+        count += 1 + count // 4
+    return order[:count]
 
 
 def _blocks(problem: MarginProblem) -> Iterator[slice]:

@@ -3,15 +3,12 @@
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
-import numpy as np
 from numpy.typing import NDArray
 
 from surefit.certificates import Status
 from surefit.networks.gated import GatedNetwork
 from surefit.ntk.margins.bracket import ZERO_MARGIN, MarginStep
 from surefit.ntk.margins.interval import Interval
-
-_HARD_SHARE = 1e-4  # Of the largest entry of q. Interior points leave no entry exactly 0.
 
 _OPENINGS = {
     Status.CONVERGED: "The",
@@ -27,6 +24,7 @@ class Margin:
 
     If `exact`, those gates stand for all cones, so that is the infinite-width margin. The proof of
     `lower` is `network`, whose output is positive for `classes[1]`; that of `upper` is `q` (n,).
+    `hard_rows` has the numbers of the rows that hold the margin down, by falling q.
     `interval` is statistical: it holds the infinite-width margin with probability `confidence`.
     """
 
@@ -38,29 +36,24 @@ class Margin:
     confidence: float | None
     network: GatedNetwork = field(repr=False)
     q: NDArray = field(repr=False)
+    hard_rows: NDArray = field(repr=False)
     masses: NDArray = field(repr=False)
     classes: NDArray = field(repr=False)
     history: tuple[MarginStep, ...] = field(repr=False)
 
     @property
     def separable(self) -> bool | None:
-        """False if `upper` is under 1e-7, which counts as 0; None if the bounds do not yet tell."""
-        if self.upper < ZERO_MARGIN:
-            return False
-        return True if self.lower > 0 else None
-
-    @property
-    def hard_rows(self) -> NDArray:
-        """The numbers of the rows that hold the margin down, by falling q."""
-        count = np.count_nonzero(self.q > _HARD_SHARE * self.q.max())
-        return np.argsort(-self.q, kind="stable")[:count]
+        """True if `lower` is above 0. Else False if `upper` is under 1e-7, which counts as 0."""
+        if self.lower > 0:
+            return True
+        return False if self.upper < ZERO_MARGIN else None
 
     def __str__(self) -> str:
         count = len(self.masses)
         subject = "infinite-width margin" if self.exact else f"margin of these {count:,} gates"
         claim = f"is proved to lie between {_outwards(self.lower, self.upper, 7)}"
         if self.separable is False:
-            claim = f"counts as 0 (it is proved to be under {ZERO_MARGIN:g}), and {self._blame()}"
+            claim = f"is proved to be under 1e-7, which counts as 0, and {self._blame()}"
         if self.exact:
             scope = f"all {count:,} cones were used"
         elif self.interval is None or self.confidence is None:

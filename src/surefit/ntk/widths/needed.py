@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 from surefit.certificates import Status
 from surefit.ntk.eigenvalue import MAX_STORED_ROWS, min_eigenvalue
 from surefit.ntk.inputs import check_count, check_max_time, check_random_state, check_rows
-from surefit.ntk.kernels import kernel
 from surefit.ntk.margins.bounds import CONFIDENCE, pose, warn_unfinished
 from surefit.ntk.margins.bracket import ZERO_MARGIN, Bracket
 from surefit.ntk.margins.checks import check_fraction, check_labels, check_target, check_unit_rows
@@ -27,7 +26,6 @@ from surefit.runtime.threads import one_blas_thread
 _USUAL_DRAWS, _MOST_DRAWS = 50, 100_000
 _WIDE_GATES, _WIDE_TOL = 4000, 1e-4  # The network that stands in for the infinite one.
 _MOST_EXACT_ROWS = 200  # In three dimensions or more. The cones grow as the rows squared.
-_MOST_BLAMED_ROWS = 2000
 
 
 def width_needed(
@@ -109,11 +107,10 @@ def _count_draws(n_draws: int | None, probability: float) -> int:
     return count
 
 
-def _cancel_out(X: NDArray, signed_q: NDArray) -> bool:
-    """Whether q makes the margin 0 for all gates, and not just those drawn: `q' H q` bounds it."""
-    rows = np.argsort(-np.abs(signed_q))[:_MOST_BLAMED_ROWS]
-    q = signed_q[rows] / np.abs(signed_q[rows]).sum()
-    return bool(q @ kernel(X[rows]) @ q < ZERO_MARGIN**2)
+def _contradict(X: NDArray, signs: NDArray) -> bool:
+    """Whether equal rows have unequal labels. That proves a margin of 0, as no rounded sum can."""
+    positive = {row.tobytes() for row in X[signs > 0] + 0.0}  # Adding 0 turns -0 into 0.
+    return any(row.tobytes() in positive for row in X[signs < 0] + 0.0)
 
 
 @dataclass
@@ -137,9 +134,14 @@ class _Study:
         wide = Bracket(problem, _WIDE_TOL, deadline.share(0.5))
         solve(wide)
         if wide.upper < ZERO_MARGIN:
-            never = exact or _cancel_out(X, signs * wide.q)
-            tried = "No width" if never else f"Not even a draw of {_WIDE_GATES:,} gates"
-            self.notes.append(f"{tried} separates these rows; their margin names those to blame.")
+            subject = "infinite-width margin" if exact else f"margin of {_WIDE_GATES:,} gates"
+            if wide.lower > 0:
+                note = f"The {subject} is above 0, but under 1e-7: too small to measure widths."
+            elif _contradict(X, signs):
+                note = "Equal rows have unequal labels, so no width separates the classes."
+            else:
+                note = f"The {subject} is under 1e-7, which counts as 0, so no width was sought."
+            self.notes.append(note)
             return
         lower, upper = wide.lower, wide.upper
         if not exact:
@@ -177,15 +179,20 @@ class _Study:
         X, (n, d) = self.X, self.X.shape
         limit = min_eigenvalue(X)
         target = self.found["eigenvalue"] = limit.value / 2 if target is None else target
-        if limit.lower <= 0:
+        if limit.upper <= 0:
             self.notes.append(
-                "No width will do for the eigenvalue: that of the exact kernel is 0 to rounding, "
-                "as when rows are zero or parallel."
+                "No width will do for the eigenvalue: that of the exact kernel is 0, as when rows "
+                "are zero or repeat."
             )
-        elif limit.lower <= target:
+        elif limit.upper <= target:
             self.notes.append(
                 f"No width will do for an eigenvalue above {target:g}, except by luck: wide "
                 f"networks approach that of the exact kernel, which is {limit.value:.3g}."
+            )
+        elif limit.lower <= max(target, 0):
+            self.notes.append(
+                f"Widths need the exact kernel's eigenvalue to be above {max(target, 0):g}, and "
+                "that was not shown: the two are equal to within rounding."
             )
         else:
             squared_norm = np.linalg.norm(X, 2) ** 2

@@ -30,11 +30,12 @@ class Widths:
     def __str__(self) -> str:
         goal = f"for a margin above {self.margin:g}" if self.margin else "to separate the rows"
         kind = "" if self.exact else ", from a statistical margin"
+        source = "the infinite-width weights" if self.exact else "a sampled wide network's weights"
         sentences = [
             self._sentence(
                 goal,
                 (self.refitted, "measured with refitted weights"),
-                (self.fixed, "measured with the infinite-width weights"),
+                (self.fixed, f"measured with {source}"),
                 (self.margin_bound, f"by Hoeffding's bound{kind}"),
             ),
             self._sentence(
