@@ -119,12 +119,16 @@ def draw(table: pd.DataFrame, figure: Figure) -> None:
     for index, model in enumerate(models):
         best = tuning[tuning.model == model].groupby("alpha")
         style: dict[str, Any] = {"color": series_colour(index), "marker": "o", "markersize": 4}
-        objectives.loglog(best.objective.min(), **style)
+        objectives.semilogx(best.objective.min(), **style)
         validation.semilogx(100 * best.accuracy.max(), **style)
         scores = 100 * table[(table.part == "test") & (table.model == model)].accuracy
         test.plot(scores, np.full(len(scores), -index), linestyle="", label=model, **style)
     objectives.set(xlabel="alpha", ylabel="training objective")
     validation.set(xlabel="alpha", ylabel="validation accuracy, %")
+    alphas = tuning.alpha.unique()
+    for ax in (objectives, validation):
+        ax.set_xticks(alphas, [f"{alpha:g}" for alpha in alphas])
+        ax.minorticks_off()
     test.set_yticks(-np.arange(len(models)), models)
     test.set_xlabel("test accuracy of each seed, %")
     figure.legend(loc="outside lower center", ncols=len(models), frameon=False)
