@@ -15,9 +15,9 @@ from surefit.checking.head_start import balanced, fit_from
 from surefit.checking.loss_choice import CLASSIFICATION_LOSSES, guessed_loss, stated_loss
 from surefit.checking.suboptimality import bound_suboptimality
 from surefit.estimators import ReLUClassifier, ReLURegressor
-from surefit.estimators.validation import check_rows
 from surefit.io.foreign import ForeignNetwork, read_network
 from surefit.runtime.errors import InputError
+from surefit.runtime.validation import check_rows
 
 _SAME_ALPHA = 0.01  # Relative, so that a rounded conversion draws no remark.
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pandas.api.types import infer_dtype
 
-from surefit.estimators.validation import check_choice
 from surefit.io.foreign import ForeignNetwork
 from surefit.runtime.errors import InputError
+from surefit.runtime.validation import check_choice
 
 REGRESSION_LOSSES = ("squared_error", "huber")
 CLASSIFICATION_LOSSES = ("log_loss", "squared_hinge")

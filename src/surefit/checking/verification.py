@@ -13,10 +13,10 @@ from surefit.certificates import Scope
 from surefit.certificates.recheck import recheck
 from surefit.certificates.verdicts import Inconclusive, Refuted
 from surefit.estimators.base import ConvexEstimator
-from surefit.estimators.validation import check_positive
 from surefit.runtime.deadline import Deadline
 from surefit.runtime.errors import InputError
 from surefit.runtime.threads import one_blas_thread
+from surefit.runtime.validation import check_positive
 
 _PATIENCE = 30
 

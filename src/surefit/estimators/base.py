@@ -14,14 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 from surefit.certificates import Certificate, Status, Step
 from surefit.certificates.problem import Problem
 from surefit.estimators.training_set import TrainingSet
-from surefit.estimators.validation import (
-    MIN_ALPHA,
-    check_choice,
-    check_positive,
-    check_rows,
-    check_weights,
-    is_count,
-)
 from surefit.losses import Loss
 from surefit.networks import Network
 from surefit.networks.atoms import AtomFamily
@@ -31,6 +23,14 @@ from surefit.runtime.deadline import Deadline, interruptible
 from surefit.runtime.errors import InputError
 from surefit.runtime.progress import progress
 from surefit.runtime.threads import one_blas_thread
+from surefit.runtime.validation import (
+    MIN_ALPHA,
+    check_choice,
+    check_positive,
+    check_rows,
+    check_weights,
+    is_count,
+)
 from surefit.search.fit import Fit
 from surefit.solvers.monitor import Monitor
 

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from surefit.certificates.problem import Problem
 from surefit.estimators.base import ConvexEstimator
 from surefit.estimators.tasks import ConvexClassifier, ConvexRegressor
-from surefit.estimators.validation import check_gates, is_count
 from surefit.networks import GatedNetwork
 from surefit.networks.atoms import Gates
+from surefit.runtime.validation import check_gates, is_count
 from surefit.search.fit import Fit
 from surefit.search.gated_fit import fit_gated, largest_gate_price, require_room_for_gates
 from surefit.search.standard_columns import StandardColumns

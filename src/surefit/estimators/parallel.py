@@ -18,11 +18,11 @@ from surefit.estimators.subnetwork_gates import (
     require_room_for_widths,
 )
 from surefit.estimators.tasks import ConvexClassifier, ConvexRegressor
-from surefit.estimators.validation import CERTIFY_CHOICES, check_choice, is_count
 from surefit.networks import ParallelNetwork
 from surefit.networks.atoms import Gates
 from surefit.networks.subnetworks import SubnetworkFamily
 from surefit.runtime.errors import InputError
+from surefit.runtime.validation import CERTIFY_CHOICES, check_choice, is_count
 from surefit.search.fit import Fit
 from surefit.search.gated_fit import fit_gated_subnetworks, require_room_for_gates
 from surefit.search.grow import grow

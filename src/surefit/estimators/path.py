@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from surefit.estimators.base import ConvexEstimator
-from surefit.estimators.validation import check_positive
 from surefit.runtime.deadline import Deadline, interruptible
 from surefit.runtime.errors import InputError
+from surefit.runtime.validation import check_positive
 
 Estimator = TypeVar("Estimator", bound=ConvexEstimator)
 

@@ -16,9 +16,9 @@ from surefit.estimators.global_limits import (
     require_listable,
     require_provable,
 )
-from surefit.estimators.validation import CERTIFY_CHOICES, check_choice
 from surefit.networks.atoms import Gates
 from surefit.runtime.deadline import Deadline
+from surefit.runtime.validation import CERTIFY_CHOICES, check_choice
 from surefit.search.fit import Fit
 from surefit.search.gated_fit import largest_gate_price
 from surefit.search.global_fit import fit_all_patterns, fit_globally, judge_patterns

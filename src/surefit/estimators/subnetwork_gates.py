@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.certificates.problem import Problem
-from surefit.estimators.validation import check_finite, is_count
 from surefit.networks.subnetworks import SubnetworkFamily
 from surefit.networks.tree import Tree
 from surefit.runtime.errors import InputError
 from surefit.runtime.memory import require_memory
+from surefit.runtime.validation import check_finite, is_count
 from surefit.search.gated_fit import require_room_for_gates
 from surefit.search.objective import most_atoms
 from surefit.search.standard_columns import StandardColumns

@@ -11,10 +11,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from surefit.estimators.base import ConvexEstimator
-from surefit.estimators.validation import MAX_TARGET, check_choice, check_finite, check_positive
 from surefit.losses import Huber, Logistic, Loss, Softmax, SquaredError, SquaredHinge
 from surefit.runtime.errors import InputError
 from surefit.runtime.memory import require_memory
+from surefit.runtime.validation import MAX_TARGET, check_choice, check_finite, check_positive
 
 
 class ConvexRegressor(RegressorMixin, ConvexEstimator):

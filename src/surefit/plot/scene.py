@@ -9,10 +9,10 @@ from sklearn.utils import column_or_1d
 
 from surefit.estimators.base import ConvexEstimator
 from surefit.estimators.tasks import ConvexClassifier
-from surefit.estimators.validation import check_rows
 from surefit.networks import Network
 from surefit.plot.canvas import shortened
 from surefit.runtime.errors import InputError
+from surefit.runtime.validation import check_rows
 
 MOST_ROWS = 3000
 UNKNOWN_CLASS = -1

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from surefit.estimators.validation import check_weights
 from surefit.rows.distinct import DistinctRows, distinct_rows
 from surefit.runtime.errors import InputError
 from surefit.runtime.memory import require_memory
+from surefit.runtime.validation import check_weights
 from surefit.tabular.cells import Kind, kind_of, read_cells
 from surefit.tabular.encoder import Cells
 from surefit.tabular.frames import MAX_COLUMNS, Name, listed

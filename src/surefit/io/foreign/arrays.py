@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.estimators.validation import MAX_FEATURE
 from surefit.io.foreign.record import ForeignNetwork, not_supported
 from surefit.networks import ReLUNetwork
 from surefit.runtime.errors import InputError
+from surefit.runtime.validation import MAX_FEATURE
 from surefit.tables.notes import listed
 
 _NAMES = ("hidden_weights", "hidden_bias", "output_weights", "output_bias")
