@@ -6,15 +6,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
 
 from surefit.estimators.base import ConvexEstimator
 from surefit.losses import Huber, Logistic, Loss, Softmax, SquaredError, SquaredHinge
 from surefit.runtime.errors import InputError
 from surefit.runtime.memory import require_memory
-from surefit.runtime.validation import MAX_TARGET, check_choice, check_finite, check_positive
+from surefit.runtime.validation import (
+    MAX_TARGET,
+    check_choice,
+    check_finite,
+    check_labels,
+    check_positive,
+)
 
 
 class ConvexRegressor(RegressorMixin, ConvexEstimator):
@@ -81,7 +86,7 @@ class ConvexClassifier(ClassifierMixin, ConvexEstimator):
 
     def _targets(self, y: ArrayLike, weight: NDArray, *, reset: bool) -> tuple[NDArray, Loss]:
         check_choice("loss", self.loss, ("log_loss", "squared_hinge"))
-        labels = _check_labels(y)
+        labels = check_labels(y)
         check_consistent_length(weight, labels)
         if reset:
             # A class whose rows all weigh nothing must leave no trace.
@@ -104,18 +109,3 @@ class ConvexClassifier(ClassifierMixin, ConvexEstimator):
             return members.astype(np.float64), Softmax()
         signs = np.where(members[:, 1:] if len(self.classes_) == 2 else members, 1.0, -1.0)
         return signs, Logistic() if self.loss == "log_loss" else SquaredHinge()
-
-
-def _check_labels(y: ArrayLike) -> NDArray:
-    labels = column_or_1d(y, warn=True)
-    if labels.dtype.kind in "fO":
-        from pandas import isna
-
-        if (missing := np.flatnonzero(isna(labels))).size:
-            raise InputError(
-                f"y contains NaN or a missing label at row {missing[0]} (counting from 0). "
-                "Leave out the rows that have no target."
-            )
-    check_array(labels, ensure_2d=False, dtype=None, input_name="y")
-    check_classification_targets(labels)
-    return labels

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
-from sklearn.utils import check_array
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from surefit.runtime.errors import InputError
@@ -60,6 +61,21 @@ def check_finite(
         )
     kind = "NaN" if np.isnan(value) else "infinity"
     raise InputError(f"{name} contains {kind} at {where} (counting from 0). {remedy}")
+
+
+def check_labels(y: ArrayLike) -> NDArray:
+    labels = column_or_1d(y, warn=True)
+    if labels.dtype.kind in "fO":
+        from pandas import isna
+
+        if (missing := np.flatnonzero(isna(labels))).size:
+            raise InputError(
+                f"y contains NaN or a missing label at row {missing[0]} (counting from 0). "
+                "Leave out the rows that have no target."
+            )
+    check_array(labels, ensure_2d=False, dtype=None, input_name="y")
+    check_classification_targets(labels)
+    return labels
 
 
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray:
