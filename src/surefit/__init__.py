@@ -15,6 +15,9 @@ if TYPE_CHECKING:
         ReLURegressor,
         regularization_path,
     )
+    from surefit.features.layerwise import LayerwiseRegressor
+    from surefit.features.leaky.classifier import LeakyHingeClassifier
+    from surefit.features.single_index import SingleIndexRegressor
     from surefit.io import load, save
     from surefit.tables import read_table
     from surefit.tabular import TabularClassifier, TabularRegressor
@@ -24,10 +27,13 @@ __version__ = "0.1.0"
 __all__ = [
     "GatedReLUClassifier",
     "GatedReLURegressor",
+    "LayerwiseRegressor",
+    "LeakyHingeClassifier",
     "ParallelReLUClassifier",
     "ParallelReLURegressor",
     "ReLUClassifier",
     "ReLURegressor",
+    "SingleIndexRegressor",
     "TabularClassifier",
     "TabularRegressor",
     "audit",
@@ -45,10 +51,13 @@ __all__ = [
 _HOMES = {
     "GatedReLUClassifier": "estimators",
     "GatedReLURegressor": "estimators",
+    "LayerwiseRegressor": "features.layerwise",
+    "LeakyHingeClassifier": "features.leaky.classifier",
     "ParallelReLUClassifier": "estimators",
     "ParallelReLURegressor": "estimators",
     "ReLUClassifier": "estimators",
     "ReLURegressor": "estimators",
+    "SingleIndexRegressor": "features.single_index",
     "TabularClassifier": "tabular",
     "TabularRegressor": "tabular",
     "audit": "checking",

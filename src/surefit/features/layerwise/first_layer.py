@@ -1,0 +1,91 @@
+"""Products with the frozen first layer's features, a cache-sized tile at a time.
+
+ReLU is the mean of the identity and the absolute value. So one pass over tiles of absolute values
+serves both activations, and choosing between them costs little more than using one.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+ACTIVATIONS = ("relu", "abs", "cubic")
+
+_TILE_ROWS, _TILE_UNITS = 192, 512
+
+
+@dataclass(frozen=True, eq=False)
+class FirstLayer:
+    """`units` (m, features) are the unit rows of V or, if `infinite`, the rows of the first half.
+
+    A row's features are `act(V z)`, or its kernel values with the units. Activations that are
+    passed together are "relu" and "abs". The arithmetic has the precision of Z.
+    """
+
+    units: NDArray
+    infinite: bool
+
+    def apply(self, Z: NDArray, weights: Mapping[str, NDArray]) -> dict[str, NDArray]:
+        """Each activation's features of the rows Z, times its weights (m,)."""
+        cast = {name: each.astype(Z.dtype) for name, each in weights.items()}
+        sums = {name: np.zeros(len(Z)) for name in weights}
+        for rows, units, tile in self._tiles(Z, cubic="cubic" in weights):
+            for name, total in sums.items():
+                total[rows] += tile @ cast[name][units]
+        if "relu" in sums:
+            linear = Z @ (cast["relu"] @ self.units)
+            both = sums["relu"] + (linear / Z.shape[1] if self.infinite else linear)
+            sums["relu"] = both / (4 if self.infinite else 2)
+        return sums
+
+    def step(
+        self, Z: NDArray, rows: NDArray, pulls: NDArray, activations: Collection[str]
+    ) -> dict[str, NDArray]:
+        """The weights of `mean_i pulls_i k(z_i, .)`, over these rows of the first half Z."""
+        total = np.zeros(len(self.units))
+        if self.infinite:
+            total[rows] = pulls / len(rows)
+            return dict.fromkeys(activations, total)
+        Z, pulls = Z[rows], pulls.astype(Z.dtype)
+        for block, units, tile in self._tiles(Z, cubic="cubic" in activations):
+            total[units] += pulls[block] @ tile
+        sums = dict.fromkeys(activations, total)
+        if "relu" in sums:
+            sums["relu"] = (total + self.units @ (pulls @ Z)) / 2
+        return {name: each / (len(Z) * len(total)) for name, each in sums.items()}
+
+    def _tiles(self, Z: NDArray, *, cubic: bool) -> Iterator[tuple[slice, slice, NDArray]]:
+        """Each tile is overwritten by the next."""
+        space = np.empty(_TILE_ROWS * _TILE_UNITS, Z.dtype)
+        for first in range(0, len(self.units), _TILE_UNITS):
+            units = slice(first, first + _TILE_UNITS)
+            right = np.ascontiguousarray(self.units[units].T, Z.dtype)
+            right_squares = np.square(right).sum(axis=0)
+            for start in range(0, len(Z), _TILE_ROWS):
+                rows = slice(start, start + _TILE_ROWS)
+                left = Z[rows]
+                tile = space[: len(left) * right.shape[1]].reshape(len(left), -1)
+                np.matmul(left, right, out=tile)
+                if self.infinite:
+                    kernel = _cubic_kernel if cubic else _abs_kernel
+                    left_squares = np.square(left).sum(axis=1, keepdims=True)
+                    tile = kernel(tile, left_squares, right_squares, Z.shape[1])
+                elif cubic:
+                    tile *= tile * tile - 3
+                else:
+                    np.abs(tile, out=tile)
+                yield rows, units, tile
+
+
+def _abs_kernel(dots: NDArray, left: NDArray, right: NDArray, d: int) -> NDArray:
+    """The mean of `|v . x| |v . x'|` over unit v, from `x . x'` and the squared lengths."""
+    lengths = np.sqrt(left) * np.sqrt(right)
+    cosines = (dots / (lengths + np.finfo(dots.dtype).tiny)).clip(-1, 1)
+    return 2 / (np.pi * d) * (lengths * np.sqrt(1 - cosines**2) + dots * np.arcsin(cosines))
+
+
+def _cubic_kernel(dots: NDArray, left: NDArray, right: NDArray, d: int) -> NDArray:
+    """The same for `t^3 - 3 t`, by the sphere's moments of degree 6, 4 and 2."""
+    sixth = (9 * left * right + 6 * dots**2) / ((d + 2) * (d + 4))
+    return dots * (sixth - 9 * (left + right) / (d + 2) + 9) / d

@@ -1,0 +1,72 @@
+"""The top of the network: ridge regression on ReLUs of the one learned feature."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+_BLOCK_ENTRIES = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """`relu(signs * t + biases) . weights + intercept`, a function of the feature t."""
+
+    signs: NDArray
+    biases: NDArray
+    weights: NDArray
+    intercept: float
+
+    @classmethod
+    def start(cls, width: int, rng: np.random.Generator) -> Self:
+        """Pairs of neurons that share a Gaussian bias, and whose outputs cancel while W is 0.
+
+        A neuron with a negative bias has no gradient and stays silent, so it is left out.
+        """
+        biases = rng.standard_normal(width // 2)
+        biases = np.repeat(biases[biases > 0], 2)
+        signs = np.resize([1.0, -1.0], len(biases))
+        return cls(signs, biases, signs / width, 0.0)
+
+    def __call__(self, t: NDArray) -> NDArray:
+        return np.concatenate([F @ self.weights for _, F in self._blocks(t)]) + self.intercept
+
+    def slopes(self, t: NDArray) -> NDArray:
+        return np.concatenate([(F > 0) @ (self.signs * self.weights) for _, F in self._blocks(t)])
+
+    def fitted(self, t: NDArray, y: NDArray, alphas: NDArray) -> tuple[Self, float, float]:
+        """The link of least leave-one-out error over `alphas`, with that alpha and that error.
+
+        Each minimises the mean squared error plus `alpha |weights|^2`.
+        """
+        n, level, width = len(t), y.mean(), len(self.biases)
+        means, gram, moments = np.zeros(width), np.zeros((width, width)), np.zeros(width)
+        for rows, F in self._blocks(t):
+            means += F.sum(axis=0) / n
+            gram += F.T @ F / n
+            moments += (y[rows] - level) @ F / n
+        variances, axes = np.linalg.eigh(gram - np.outer(means, means))
+        # Directions that hold only rounding error get no weight, however small alpha is.
+        kept = variances > 1e-12 * np.trace(gram)
+        axes, inverses = axes[:, kept], 1 / (variances[kept, None] + alphas)
+        solutions = (moments @ axes)[:, None] * inverses
+        errors = np.zeros(len(alphas))
+        for rows, F in self._blocks(t):
+            U = (F - means) @ axes
+            residuals = (y[rows] - level)[:, None] - U @ solutions
+            leverages = (1 + U**2 @ inverses) / n
+            errors += np.square(residuals / np.maximum(1 - leverages, 1e-8)).sum(axis=0) / n
+        best = errors.argmin()
+        weights = axes @ solutions[:, best]
+        link = replace(self, weights=weights, intercept=float(level - means @ weights))
+        return link, float(alphas[best]), float(errors[best])
+
+    def _blocks(self, t: NDArray) -> Iterator[tuple[slice, NDArray]]:
+        size = max(_BLOCK_ENTRIES // (len(self.biases) + 1), 256)
+        layer = np.stack([self.signs, self.biases])
+        for start in range(0, len(t), size):
+            part = t[start : start + size]
+            F = np.column_stack([part, np.ones(len(part))]) @ layer
+            yield slice(start, start + size), F.clip(0, np.inf, out=F)

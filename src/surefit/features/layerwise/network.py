@@ -1,0 +1,29 @@
+"""A trained three-layer network whose middle layer has rank one."""
+
+from dataclasses import dataclass
+
+from numpy.typing import NDArray
+
+from surefit.features.layerwise.first_layer import FirstLayer
+from surefit.features.layerwise.link import Link
+from surefit.features.layerwise.whitening import Whitening
+
+
+@dataclass(frozen=True, eq=False)
+class LayerwiseNetwork:
+    """The middle layer W is the outer product of `link.signs` and `feature_weights` (m,)."""
+
+    whitening: Whitening
+    first_layer: FirstLayer
+    activation: str
+    feature_weights: NDArray
+    feature_offset: float
+    link: Link
+
+    def feature(self, X: NDArray) -> NDArray:
+        """(n,), in float64, so that a row's value does not depend on the rows beside it."""
+        values = self.first_layer.apply(self.whitening(X), {self.activation: self.feature_weights})
+        return values[self.activation] + self.feature_offset
+
+    def predict(self, X: NDArray) -> NDArray:
+        return self.link(self.feature(X))
