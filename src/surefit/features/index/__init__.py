@@ -1,0 +1,1 @@
+"""The two stages of `SingleIndexRegressor`: a direction, and then a link."""

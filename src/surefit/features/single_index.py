@@ -1,0 +1,202 @@
+"""A target that depends on the rows through one direction, or a few."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.validation import check_is_fitted
+
+from surefit.features.index.directions import Directions, Search
+from surefit.features.index.link import Hinges, Link, tuned_link
+from surefit.features.index.neuron import METHODS
+from surefit.features.index.whitening import Whitening, centre, unit
+from surefit.runtime.deadline import Deadline, interruptible
+from surefit.runtime.errors import InputError
+from surefit.runtime.validation import (
+    check_choice,
+    check_finite,
+    check_positive,
+    check_rows,
+    is_count,
+)
+
+
+class SingleIndexRegressor(
+    ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, BaseEstimator
+):
+    """Fit `y = g(direction . x)`: first the direction, by descent, and then the link g.
+
+    It follows *Gradient-Based Feature Learning under Structured Data*. The problem is not convex,
+    so there is no certificate. A fit that predicts no better than the mean warns.
+
+    Parameters
+    ----------
+    method : "auto", "spherical", "normalized" or "preconditioned"
+        "auto" whitens the rows and refits the neuron's activation at every step, so it suits any
+        link and any scaling of the columns. The others are the paper's. They train one ReLU neuron,
+        which finds only links that correlate positively with a ReLU.
+    n_directions : int
+        More than 1 gives a multi-index model, whose link takes all the projections together.
+    init : "auto", "random" or "pca"
+        "random" is one random start, and "pca" the top principal component. "auto" is several
+        starts for `method="auto"`, and "random" for the others.
+    learning_rate : float
+        The step of the paper's methods. `method="auto"` finds its own.
+    max_iter : int
+        The steps of each of the paper's methods, and the most that a descent of "auto" may take.
+    max_time : float or None
+        Seconds after which descent stops, as at Ctrl-C, with a warning and the best fit so far.
+    random_state : int, RandomState, Generator or None
+
+    Attributes
+    ----------
+    direction_ : (features,), or (n_directions, features) for several
+        Of length 1, in the units of X. One that the data cannot supply is zero.
+    mean_, scale_ : (features,), (n_directions,)
+        `transform(X)` is `(X - mean_) @ direction_.T / scale_`.
+    link_weights_, link_bias_, link_coef_, intercept_ : (n_directions, m), (m,), (m,), float
+        `predict(X)` is `relu(transform(X) @ link_weights_ + link_bias_) @ link_coef_ + intercept_`.
+    n_iter_ : int
+        The steps of the longest descent that led to the fit.
+    """
+
+    def __init__(
+        self,
+        *,
+        method: str = "auto",
+        n_directions: int = 1,
+        init: str = "auto",
+        learning_rate: float = 2.0,
+        max_iter: int = 300,
+        max_time: float | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.method = method
+        self.n_directions = n_directions
+        self.init = init
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """X is (n, features) and y is (n,). Neither needs scaling."""
+        search = self._search()
+        X, y = self._training_set(X, y)
+        mean, spread = (value.item() for value in centre(y[:, None]))
+        y = (y - mean) / spread if spread else np.zeros(len(y))
+        white = Whitening.of(X)
+        with interruptible():
+            nothing = Directions(np.empty((X.shape[1], 0)), 0)
+            found = search.run(X, y, white) if spread and white.rank else nothing
+            stopped = search.deadline.expired
+
+        k = found.W.shape[1]
+        W = np.pad(unit(found.W), [(0, 0), (0, self.n_directions - k)])
+        T = (X - white.mean) @ W
+        scale = centre(T)[1]
+        self.mean_, self.scale_ = white.mean, np.where(scale > 0, scale, 1.0)
+        # A direction's sign is free, so let the target rise with it.
+        signs = np.where(y @ T < 0, -1.0, 1.0)
+        self.direction_ = (W * signs).T.copy() if self.n_directions > 1 else W[:, 0] * signs
+        link, error = tuned_link(T * signs / self.scale_, y, spent=2 * k * white.rank)
+        self.link_weights_, self.link_bias_ = link.hinges.weights, link.hinges.bias
+        self.link_coef_, self.intercept_ = spread * link.coef, mean + spread * link.intercept
+        self.n_iter_ = max(found.steps, 1)
+
+        predicts = error < 0.99 if found.predicts is None else found.predicts
+        if spread and (doubt := self._doubt(white, k, predicts, stopped)):
+            warnings.warn(doubt, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def transform(self, X: ArrayLike) -> NDArray:
+        """The projections (n, n_directions): standardised and uncorrelated on the training rows."""
+        return self._project(X)
+
+    def predict(self, X: ArrayLike) -> NDArray:
+        """The link of the projections, (n,). It is linear beyond the training rows."""
+        T = self._project(X)
+        return Link(Hinges(self.link_weights_, self.link_bias_), self.link_coef_, self.intercept_)(
+            T
+        )
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.scale_)
+
+    def _project(self, X: ArrayLike) -> NDArray:
+        # Apart from `transform`, which `set_output` can turn into a frame.
+        check_is_fitted(self, "direction_")
+        rows = check_rows(self, X, reset=False)
+        return (rows - self.mean_) @ np.atleast_2d(self.direction_).T / self.scale_
+
+    def _search(self) -> Search:
+        check_choice("method", self.method, ("auto", *METHODS))
+        check_choice("init", self.init, ("auto", "random", "pca"))
+        for name in "n_directions", "max_iter":
+            if not is_count(getattr(self, name)):
+                raise InputError(f"{name}={getattr(self, name)!r}. Give a positive whole number.")
+        rate = check_positive("learning_rate", self.learning_rate)
+        limit = None if self.max_time is None else check_positive("max_time", self.max_time)
+        seed = self.random_state
+        if not isinstance(seed, np.random.Generator):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        rng, clock = np.random.default_rng(seed), Deadline(limit)
+        return Search(self.method, self.n_directions, self.init, rate, self.max_iter, rng, clock)
+
+    def _training_set(self, X: ArrayLike, y: ArrayLike) -> tuple[NDArray, NDArray]:
+        if y is None:
+            raise InputError(
+                "SingleIndexRegressor requires y to be passed, but the target y is None."
+            )
+        rows = check_rows(self, X, reset=True)
+        targets = check_array(
+            y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name="y"
+        )
+        targets = column_or_1d(targets, warn=True)
+        check_consistent_length(rows, targets)
+        check_finite(targets[:, None], "y", "Leave out the rows that have no target.")
+        if self.n_directions > rows.shape[1]:
+            raise InputError(
+                f"n_directions={self.n_directions}, but X has {rows.shape[1]} feature(s). Ask for "
+                "no more directions than columns."
+            )
+        return rows, targets
+
+    def _doubt(self, white: Whitening, k: int, predicts: bool, stopped: bool) -> str | None:
+        """The gravest reason to distrust the fit, if there is one."""
+        if not white.rank:
+            return "No column of X varies, so there is no direction. The model predicts y's mean."
+        if stopped:
+            return (
+                f"Descent was stopped by Ctrl-C or by max_time={self.max_time}, and the direction "
+                "is the best so far. Allow more time."
+            )
+        if k < self.n_directions:
+            return (
+                f"The columns of X span only {k} direction(s), so the rest of direction_ is zero. "
+                "Lower n_directions."
+            )
+        if len(white.Z) < 2 * k * white.rank:
+            return (
+                f"{len(white.Z)} rows are too few to fix a direction among {len(white.mean)} "
+                "columns: many fit them equally well. Add rows or drop columns."
+            )
+        if not predicts:
+            remedy = "more rows" if self.method == "auto" else 'method="auto", or more rows'
+            return (
+                "The direction found predicts y no better than its mean does, to within chance. "
+                f"Either y depends on no such direction, or finding it needs {remedy}."
+            )
+        if self.method == "auto" and self.n_iter_ >= self.max_iter:
+            return f"The direction was still moving after max_iter={self.max_iter} steps. Raise it."
+        return None
