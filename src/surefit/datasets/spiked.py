@@ -1,0 +1,90 @@
+"""Gaussian rows with one long axis, and a target that depends on one direction."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from surefit.runtime.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class SpikedTruth:
+    """The unit vectors u and theta, the spike's size, and `feature`: what the link was given."""
+
+    direction: NDArray[np.float64]
+    spike_direction: NDArray[np.float64]
+    spike: float
+    feature: NDArray[np.float64]
+
+    @property
+    def covariance(self) -> NDArray[np.float64]:
+        theta = self.spike_direction
+        return (np.eye(len(theta)) + self.spike * np.outer(theta, theta)) / (1 + self.spike)
+
+    def overlap(self, direction: ArrayLike) -> float:
+        """The whitened overlap: the absolute correlation of `direction . x` with the feature."""
+        pair = np.array([direction, self.direction], dtype=float)
+        along = pair @ self.spike_direction
+        gram = pair @ pair.T + self.spike * np.outer(along, along)
+        return float(abs(gram[0, 1]) / np.sqrt(gram[0, 0] * gram[1, 1])) if gram[0, 0] else 0.0
+
+
+def make_spiked(
+    n_samples: int = 1000,
+    *,
+    n_features: int = 32,
+    spike: float = 8.0,
+    alignment: float = 1.0,
+    link: str | Callable[[NDArray], ArrayLike] = "-hermite4",
+    noise: float = 0.0,
+    random_state: int | np.random.RandomState | None = None,
+) -> tuple[NDArray[np.float64], NDArray[np.float64], SpikedTruth]:
+    """Return rows X (n_samples, n_features), targets y, and the truth behind them.
+
+        x ~ N(0, S),  S = (I + spike theta theta') / (1 + spike),  y = link(u . x / |S^(1/2) u|)
+
+    `alignment` is `u . theta`, and `noise` the standard deviation of Gaussian noise added to y.
+    `link` is a function, or a Hermite polynomial of unit variance: "hermite1" to "hermite9", with
+    "-" before it for the negative. A seed gives the same u and theta whatever `n_samples` is.
+    """
+    from sklearn.utils import check_random_state  # Late: it is slow, and no reader needs it.
+
+    for name, count, least in ("n_samples", n_samples, 1), ("n_features", n_features, 2):
+        if not (isinstance(count, Integral) and count >= least):
+            raise InputError(f"{name}={count!r}. Give an integer >= {least}.")
+    for name, size in ("spike", spike), ("noise", noise):
+        if not (isinstance(size, Real) and 0 <= size < math.inf):
+            raise InputError(f"{name}={size!r}. Give a finite number >= 0.")
+    if not (isinstance(alignment, Real) and -1 <= alignment <= 1):
+        raise InputError(f"alignment={alignment!r} is not a cosine. Give a number from -1 to 1.")
+    function = link if callable(link) else _hermite(link)
+    random = check_random_state(random_state)
+    axes, triangle = np.linalg.qr(random.standard_normal((n_features, 2)))
+    theta, across = (axes * np.sign(np.diag(triangle))).T
+    u = alignment * theta + math.sqrt(1 - alignment**2) * across
+
+    X = random.standard_normal((n_samples, n_features))
+    shrink = 1 / math.sqrt(1 + spike)
+    X = shrink * X + np.outer((1 - shrink) * (X @ theta), theta)
+    feature = X @ u / (shrink * math.sqrt(1 + spike * alignment**2))
+    y = np.asarray(function(feature.copy()), dtype=np.float64)
+    if y.shape != feature.shape:
+        raise InputError(f"link returned shape {y.shape}. It must give one number for each row.")
+    y = y + noise * random.standard_normal(n_samples)
+    return X, y, SpikedTruth(u, theta, float(spike), feature)
+
+
+def _hermite(name: str) -> Callable[[NDArray], NDArray]:
+    match = re.fullmatch(r"(-?)hermite([1-9])", str(name))
+    if match is None:
+        raise InputError(
+            f'link={name!r}. Give a function, or "hermite1" to "hermite9", with or without a "-".'
+        )
+    degree = int(match[2])
+    size = (-1 if match[1] else 1) / math.sqrt(math.factorial(degree))
+    return lambda z: size * np.polynomial.hermite_e.hermeval(z, np.eye(degree + 1)[degree])
