@@ -1,0 +1,65 @@
+"""One direction of signal in many of noise, with some labels flipped."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.runtime.errors import InputError
+
+# Each has mean 0 and variance 1.
+_NOISES: dict[str, Callable[[np.random.RandomState, tuple[int, int]], NDArray]] = {
+    "gaussian": lambda random, shape: random.standard_normal(shape),
+    "rademacher": lambda random, shape: 2.0 * random.randint(2, size=shape) - 1,
+    "uniform": lambda random, shape: random.uniform(-1, 1, shape) * math.sqrt(3),
+    "laplace": lambda random, shape: random.laplace(size=shape) / math.sqrt(2),
+    "student": lambda random, shape: random.standard_t(3, shape) / math.sqrt(3),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class BenignTruth:
+    """The signal's unit `direction`, and the `clean_labels` from before the flips."""
+
+    direction: NDArray[np.float64]
+    clean_labels: NDArray[np.int64]
+
+
+def make_benign(
+    n_samples: int = 100,
+    *,
+    n_features: int = 300,
+    n_flipped: int = 0,
+    gamma: float = 0.05,
+    noise: str = "gaussian",
+    random_state: int | np.random.RandomState | None = None,
+) -> tuple[NDArray[np.float64], NDArray[np.int64], BenignTruth]:
+    """Return rows X of about unit length, labels y, +1 or -1, and the truth behind them.
+
+    The first column is `sqrt(gamma)` times the clean label, so another call gives test rows. The
+    others are independent, of variance `(1 - gamma) / n_features`: "gaussian", "rademacher",
+    "uniform", "laplace" or "student" (3 degrees of freedom). `n_flipped` labels are then flipped.
+    """
+    from sklearn.utils import check_random_state  # Late: it is slow, and no reader needs it.
+
+    counts = ("n_samples", n_samples, 1), ("n_features", n_features, 1), ("n_flipped", n_flipped, 0)
+    for name, value, least in counts:
+        if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+            raise InputError(f"{name}={value!r} is not a count. Give an integer >= {least}.")
+    if n_flipped > n_samples:
+        raise InputError(f"n_flipped={n_flipped} is more than n_samples={n_samples}. Lower it.")
+    if not (isinstance(gamma, Real) and 0 <= gamma <= 1):
+        raise InputError(f"gamma={gamma!r} is not the signal's share. Give a number from 0 to 1.")
+    if not isinstance(noise, str) or noise not in _NOISES:
+        raise InputError(f"noise={noise!r} is unknown. Use one of {tuple(_NOISES)}.")
+    random = check_random_state(random_state)
+    clean = 2 * random.randint(2, size=n_samples).astype(np.int64) - 1
+    X = _NOISES[noise](random, (n_samples, n_features))
+    X *= math.sqrt((1 - gamma) / n_features)
+    X[:, 0] = math.sqrt(gamma) * clean
+    y = clean.copy()
+    y[random.permutation(n_samples)[:n_flipped]] *= -1
+    return X, y, BenignTruth(np.eye(1, n_features)[0], clean)

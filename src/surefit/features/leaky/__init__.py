@@ -1,0 +1,1 @@
+"""A leaky ReLU network, trained until it fits every label."""

@@ -1,0 +1,249 @@
+"""The estimator of *Benign overfitting in leaky ReLU networks with moderate input dimension*."""
+
+import warnings
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import log_expit, log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_consistent_length, check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from surefit.features.leaky.network import LeakyNetwork
+from surefit.features.leaky.rows import TrainingRows
+from surefit.features.leaky.training import MAX_LEARNING_RATE, Descent, Rules, mean_loss, train
+from surefit.runtime.deadline import Deadline, interruptible
+from surefit.runtime.errors import InputError
+from surefit.runtime.memory import require_memory
+from surefit.runtime.progress import progress
+from surefit.runtime.threads import one_blas_thread
+from surefit.runtime.validation import (
+    check_choice,
+    check_labels,
+    check_positive,
+    check_rows,
+    is_count,
+)
+
+# The default limit is counted in work and not in seconds, so that a fit can be repeated.
+_WORK, _FEWEST_STEPS, _MOST_STEPS = 5e10, 300, 5000
+_NEURON_COST = 20  # Of an activation, in multiplications.
+_UNEVEN_COLUMNS = 100
+
+
+def _has_probabilities(classifier: "LeakyHingeClassifier") -> bool:
+    if classifier.loss != "log_loss":
+        raise AttributeError('Probabilities need loss="log_loss".')
+    return True
+
+
+class LeakyHingeClassifier(ClassifierMixin, BaseEstimator):
+    """A two-layer leaky ReLU network, trained by subgradient descent until it fits every label.
+
+    The output weights are fixed at -1 and +1, and there is no penalty and no certificate. With more
+    than two classes, each has a network of its own against the rest. Columns are never rescaled.
+
+    Parameters
+    ----------
+    width : int, default=64
+        The even number of neurons for each output.
+    slope : float, default=0.1
+        The activation's slope below zero: above 0, and at most 1.
+    loss : {"hinge", "log_loss"}, default="hinge"
+        Only "log_loss" gives probabilities.
+    stop : {"loss", "errors"}, default="loss"
+        "loss" stops at zero hinge loss, or at a summed logistic loss under log 2. "errors" stops
+        as soon as no training row is misclassified.
+    learning_rate : "auto" or float, default="auto"
+        A constant multiple of the paper's step on the summed loss, `2 / (width n max |x|^2)`.
+        "auto" starts at 1, grows while the loss falls, and shrinks when it does not.
+    fit_intercept : bool, default=True
+        Give each neuron a bias. The paper has none.
+    max_iter : int, optional
+        The most steps. By default 5,000, falling to 300 for large tables.
+    max_time : float, optional
+        Seconds after which the fit ends, as at Ctrl-C, with the best weights so far.
+    random_state : int, RandomState or Generator, optional
+        For the starting weights.
+    verbose : bool, default=False
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    network_ : LeakyNetwork
+        `hidden_weights` (outputs, features, width), `hidden_bias` (outputs, width) and `slope`.
+    classes_ : ndarray
+    n_iter_ : int
+        The steps taken, by the output that took most.
+    converged_ : bool
+        Whether the rule `stop` was met. If not, the fit warned and kept its best weights.
+    loss_ : float
+        The mean training loss, summed over outputs.
+    margin_ratio_ : float or None
+        `|W|_F / |w*|`, where w* is the linear classifier of least norm with margin 1; the largest
+        over outputs. A fit that does not end at zero hinge loss is first scaled to margin 1. None
+        unless both the network and a plane separate the rows, and after a fit that ran out of time.
+    """
+
+    network_: LeakyNetwork
+    margin_ratio_: float | None
+
+    def __init__(
+        self,
+        *,
+        width: int = 64,
+        slope: float = 0.1,
+        loss: str = "hinge",
+        stop: str = "loss",
+        learning_rate: float | str = "auto",
+        fit_intercept: bool = True,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        random_state: Any = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.width = width
+        self.slope = slope
+        self.loss = loss
+        self.stop = stop
+        self.learning_rate = learning_rate
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Train on numeric rows. A fit that fails leaves an earlier one in place."""
+        before = vars(self).copy()
+        try:
+            self._fit(X, y)
+        except BaseException:
+            self.__dict__ = before
+            raise
+        return self
+
+    def decision_function(self, X: ArrayLike) -> NDArray:
+        """The network's outputs: (n,) in favour of `classes_[1]`, or (n, classes)."""
+        check_is_fitted(self, "network_")
+        outputs = self.network_.predict(check_rows(self, X, reset=False))
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+    def predict(self, X: ArrayLike) -> NDArray:
+        """Labels, as they were given."""
+        best = self._class_scores(X).argmax(axis=1)
+        return self.classes_[best]
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: ArrayLike) -> NDArray:
+        """The logarithm of `predict_proba`."""
+        return log_softmax(log_expit(self._class_scores(X)), axis=1)
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: ArrayLike) -> NDArray:
+        """Each class's probability against the rest, scaled to sum to 1: (n, classes)."""
+        return np.exp(self.predict_log_proba(X))
+
+    def _class_scores(self, X: ArrayLike) -> NDArray:
+        scores = self.decision_function(X)
+        return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+
+    def _fit(self, X: ArrayLike, y: ArrayLike) -> None:
+        rules, deadline = self._rules(), Deadline(self.max_time)
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        rows = TrainingRows.of(check_rows(self, X, reset=True), fit_intercept=self.fit_intercept)
+        signs = self._signs(y, rows.X)
+        work = len(signs) * len(rows.X) * rules.width * (rows.X.shape[1] + _NEURON_COST)
+        max_iter = int(self.max_iter or np.clip(_WORK / work, _FEWEST_STEPS, _MOST_STEPS))
+        rng = self.random_state
+        if not isinstance(rng, np.random.Generator):
+            rng = np.random.default_rng(check_random_state(rng).randint(2**31 - 1))
+
+        with (
+            interruptible(),
+            one_blas_thread(),
+            progress(type(self).__name__, verbose=self.verbose) as report,
+        ):
+            descents = [Descent(rows.X, each, rules, rng) for each in signs]
+            self.n_iter_ = train(descents, max_iter, deadline, report)
+            self.margin_ratio_ = _largest_ratio(descents, deadline)
+            interrupted = deadline.interrupted
+        self.network_ = rows.network(np.stack([each.weights for each in descents]), rules.slope)
+        self.converged_, self.loss_ = all(each.done for each in descents), mean_loss(descents)
+        if not self.converged_:
+            message = self._why_unfinished(rows.X, max_iter, interrupted)
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def _rules(self) -> Rules:
+        if not is_count(self.width) or self.width % 2:
+            raise InputError(f"width={self.width!r}. Give a positive even number of neurons.")
+        if isinstance(self.slope, bool) or not (
+            isinstance(self.slope, Real) and 0 < self.slope <= 1
+        ):
+            raise InputError(f"slope={self.slope!r}. Give a number above 0, and at most 1.")
+        check_choice("loss", self.loss, ("hinge", "log_loss"))
+        check_choice("stop", self.stop, ("loss", "errors"))
+        check_choice("fit_intercept", self.fit_intercept, (True, False))
+        rate = None
+        if isinstance(self.learning_rate, str):
+            check_choice("learning_rate", self.learning_rate, ("auto",))
+        elif (rate := check_positive("learning_rate", self.learning_rate)) > MAX_LEARNING_RATE:
+            raise InputError(f"learning_rate={rate:g}. Give at most {MAX_LEARNING_RATE:g}.")
+        if self.max_time is not None:
+            check_positive("max_time", self.max_time)
+        if not (self.max_iter is None or is_count(self.max_iter)):
+            raise InputError(f"max_iter={self.max_iter!r}. Give a positive whole number, or None.")
+        return Rules(int(self.width), float(self.slope), self.loss, self.stop, rate)
+
+    def _signs(self, y: ArrayLike, X: NDArray) -> NDArray:
+        """The targets of each output, (outputs, n), as +1 and -1."""
+        labels = check_labels(y)
+        check_consistent_length(X, labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if (n_classes := len(self.classes_)) < 2:
+            raise InputError(
+                f"y has only one class, {self.classes_.tolist()[0]!r}. A classifier needs at "
+                "least two classes."
+            )
+        positives = np.arange(1 if n_classes == 2 else 0, n_classes)
+        require_memory(
+            len(positives) * (9 * len(X) + int(self.width) * (64 * X.shape[1] + 12_288)),
+            purpose=f"{n_classes:,} classes with width={self.width} on {len(X):,} rows",
+            remedy="Lower width, merge rare classes, or use a regressor for a quantity.",
+        )
+        return np.where(positives[:, None] == codes, 1.0, -1.0)
+
+    def _why_unfinished(self, X: NDArray, max_iter: int, interrupted: bool) -> str:
+        if self.n_iter_ == max_iter:
+            cause = f"reached max_iter={max_iter}"
+            remedy = "That is usual where the classes overlap. Raise max_iter to go further."
+        elif interrupted:
+            cause, remedy = "was interrupted", "Fit again to go further."
+        else:
+            cause, remedy = f"reached max_time={self.max_time:g}", "Raise max_time to go further."
+        sizes = np.linalg.norm(X, axis=0)
+        if sizes.any() and (spread := sizes.max() / sizes[sizes > 0].min()) > _UNEVEN_COLUMNS:
+            remedy += (
+                f" The columns' sizes differ by a factor of {spread:.2g}, and the small ones are "
+                "learned slowly: unless that is meant, fix their scaling with StandardScaler."
+            )
+        return (
+            f"{type(self).__name__} {cause} before it met stop={self.stop!r}. It keeps its best "
+            f"weights, whose mean loss is {self.loss_:.3g}. {remedy}"
+        )
+
+
+def _largest_ratio(descents: list[Descent], deadline: Deadline) -> float | None:
+    ratios = []
+    for descent in descents:
+        if deadline.expired or (ratio := descent.margin_ratio()) is None:
+            return None
+        ratios.append(ratio)
+    return max(ratios)
