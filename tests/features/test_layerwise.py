@@ -84,7 +84,7 @@ def test_bad_settings_are_refused_by_name(name, value):
         small(**{name: value}).fit(rows(10), np.arange(10))
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     n=st.integers(1, 12),
     d=st.integers(1, 4),

@@ -3,11 +3,12 @@ import pandas as pd
 import pytest
 
 import surefit
+from surefit.io.feature_records import FEATURE_ESTIMATORS
 
 
 @pytest.fixture(scope="session")
 def fits():
-    """For each of the estimators, a fitted model with its X and y."""
+    """For each of the certified estimators, a fitted model with its X and y."""
     X = np.random.default_rng(0).normal(size=(30, 2))
     named = pd.DataFrame(X, columns=["a", "b"])
     raw = named.assign(
@@ -33,7 +34,10 @@ def fits():
     }
 
 
-@pytest.fixture(params=[name for name in surefit.__all__ if name.endswith(("Regressor", "fier"))])
+ESTIMATORS = [name for name in surefit.__all__ if name.endswith(("Regressor", "Classifier"))]
+
+
+@pytest.fixture(params=[name for name in ESTIMATORS if name not in FEATURE_ESTIMATORS])
 def fit(request, fits):
     return fits[request.param]
 

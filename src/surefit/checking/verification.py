@@ -79,7 +79,10 @@ def _members(model: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[A
     from surefit.tabular import TabularClassifier, TabularRegressor, replay
 
     if not isinstance(model, TabularClassifier | TabularRegressor):
-        raise InputError(f"{type(model).__name__} has no certificate. Pass a fitted surefit model.")
+        raise InputError(
+            f"{type(model).__name__} has no certificate. Pass a fitted ReLU, gated, parallel or "
+            "tabular model."
+        )
     check_is_fitted(model, "estimators_")
     return replay(model, X, y, sample_weight)
 

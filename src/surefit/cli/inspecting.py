@@ -87,7 +87,7 @@ def _values(column: pd.Series, kind: Kind) -> str:
 def _describe_model(file: str) -> tuple[dict[str, Any], list[str]]:
     # Late, so that a look at a table does not wait for the solvers.
     from surefit.cli.source import load_model
-    from surefit.cli.summary import summarise, summary_lines
+    from surefit.cli.summary import is_certified, summarise, summary_lines
 
     model, source = load_model(file)
     summary = summarise(model, source)
@@ -103,6 +103,6 @@ def _describe_model(file: str) -> tuple[dict[str, Any], list[str]]:
         if names:
             shown = listed("column", names, most=30) if isinstance(names, list) else excerpt(names)
             lines.append(f"{part.replace('_names', 's').capitalize()}: {shown}")
-    if not summary["proof"]:
+    if is_certified(model) and not summary["proof"]:
         lines.append("The proof was left out, so this model cannot be verified.")
     return summary | parts, lines

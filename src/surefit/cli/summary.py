@@ -21,6 +21,10 @@ def task_of(model: Any) -> str:
     return CLASSIFICATION if is_classifier(model) else REGRESSION
 
 
+def is_certified(model: Any) -> bool:
+    return hasattr(_members(model)[0], "certificate_")
+
+
 def weakest_certificate(model: Any) -> Certificate:
     return min(
         (member.certificate_ for member in _members(model)),
@@ -29,14 +33,18 @@ def weakest_certificate(model: Any) -> Certificate:
 
 
 def summarise(model: Any, source: Source) -> dict[str, Any]:
-    certificate = weakest_certificate(model)
-    return {
+    basics = {
         "estimator": type(model).__name__,
         "task": task_of(model),
         "rows": source.rows,
         "features": len(source.features),
         "target": source.target,
         "classes": model.classes_.tolist() if is_classifier(model) else None,
+    }
+    if not is_certified(model):
+        return basics | {"scope": None, "proof": False}
+    certificate = weakest_certificate(model)
+    return basics | {
         "alpha": float(_members(model)[0].alpha),
         "neurons": sum(int(member.network_.n_neurons) for member in _members(model)),
         **_parallel_figures(model),
@@ -60,6 +68,8 @@ def summary_lines(model: Any, summary: dict[str, Any]) -> list[str]:
     what += f" from {counted(summary['features'], 'feature')}"
     if summary["rows"] is not None:
         what += f", on {counted(summary['rows'], 'row')}"
+    if not is_certified(model):
+        return [what, f"{summary['estimator']}, trained by gradient descent, has no certificate."]
     return [
         what,
         *wrapped(f"{summary['estimator']} with {_size(summary)} at alpha {summary['alpha']:.3g}"),

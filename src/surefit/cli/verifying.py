@@ -4,7 +4,9 @@ from surefit.checking import verify
 from surefit.cli.later_file import LaterFile
 from surefit.cli.requests import LabelFlags, Reading
 from surefit.cli.source import load_model
+from surefit.cli.summary import is_certified
 from surefit.cli.terminal import show
+from surefit.runtime.errors import InputError
 
 
 def run(
@@ -18,6 +20,11 @@ def run(
 ) -> bool:
     """Print the verdict, and return whether the certificate holds."""
     model, source = load_model(model_path)
+    if not is_certified(model):
+        raise InputError(
+            f"{model_path} holds a {type(model).__name__}, which has no certificate to verify. "
+            "Use `surefit score` to judge it."
+        )
     examples = LaterFile(file, model, source, reading).examples(flags, needs_weight=True)
     result = verify(model, examples.X, examples.y, sample_weight=examples.weight, max_time=max_time)
     show(

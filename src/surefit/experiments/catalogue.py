@@ -3,4 +3,7 @@
 PAPERS = {
     "path-regularization": "surefit.experiments.path_regularization",
     "ntk": "surefit.experiments.ntk",
+    "three-layer": "surefit.experiments.three_layer",
+    "benign": "surefit.experiments.benign",
+    "spiked": "surefit.experiments.spiked",
 }

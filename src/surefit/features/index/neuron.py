@@ -29,8 +29,8 @@ class Neuron:
         """What the method subtracts from a unit w, at a rate of 1."""
         spherical = self.method == "spherical"
         size = 1.0 if spherical else np.sqrt(w @ (self.variances * w))
-        z = self.X @ (w / size)
-        pull = ((z - self.y) * (z > 0)) @ self.X / (len(z) * size)
+        z = self.X @ (w / size).astype(self.X.dtype)
+        pull = (((z - self.y) * (z > 0)) @ self.X).astype(float) / (len(z) * size)
         gradient = pull - (pull @ w) * (w if spherical else self.variances * w / size**2)
         return gradient / self.variances if self.method == "preconditioned" else gradient
 
@@ -45,10 +45,17 @@ def train_neuron(
     steps: int,
     rng: np.random.Generator,
     deadline: Deadline,
+    steady: bool = False,
 ) -> tuple[NDArray, int]:
-    """A unit direction in the whitened coordinates, and the steps taken."""
+    """A unit direction in the whitened coordinates, and the steps taken.
+
+    A spike makes the first steps long enough to forget the start. `steady` gives every step the
+    length that it would have on whitened rows, which is closer to the gradient flow of the theory.
+    """
     axes, sizes = white.principal_axes()
-    neuron = Neuron(np.asfortranarray(white.Z @ (axes * sizes)), y, sizes**2, method)
+    # In float32, since a step costs what it takes to read the rows twice.
+    X = np.asfortranarray(white.Z @ (axes * sizes), np.float32)
+    neuron = Neuron(X, y.astype(np.float32), sizes**2, method)
     if init == "pca":
         start = np.zeros(white.rank)
         start[0] = 1.0 if y @ neuron.X[:, 0] >= 0 else -1.0
@@ -60,7 +67,7 @@ def train_neuron(
         if method != "spherical":
             # The normalised loss curves as 1 / w'Sw, so along a short axis no fixed rate settles.
             # This cap tightens to the rate that would suit whitened rows.
-            rate *= min(1.0, w @ (neuron.variances * w) * (steps / count) ** 2)
+            rate *= min(1.0, w @ (neuron.variances * w) * (1 if steady else steps / count) ** 2)
         w[:] = unit(w - min(rate, 1e100) * step)
 
     recipe = Recipe("sgd", rate, steps, schedule="constant")

@@ -1,0 +1,55 @@
+"""What a fitted `LayerwiseRegressor` holds, to and from its record in a model file."""
+
+from typing import Any
+
+import numpy as np
+
+from surefit.features.layerwise.first_layer import ACTIVATIONS, FirstLayer
+from surefit.features.layerwise.link import Link
+from surefit.features.layerwise.network import LayerwiseNetwork
+from surefit.features.layerwise.whitening import Whitening
+from surefit.io.fields import Record, array, field, number, require
+
+
+def layerwise_record(model: Any) -> Record:
+    network = model.network_
+    return {
+        "whitening": dict(vars(network.whitening)),
+        "units": network.first_layer.units,
+        "infinite": network.first_layer.infinite,
+        "activation": network.activation,
+        "feature_weights": network.feature_weights,
+        "feature_offset": float(network.feature_offset),
+        "link": dict(vars(network.link)),
+        "alpha": float(model.alpha_),
+        "validation_score": float(model.validation_score_),
+    }
+
+
+def read_layerwise(record: Record, model: Any) -> None:
+    units = array(record, "units", (None, model.n_features_in_), np.float32)
+    require(len(units), "the first layer is empty")
+    model.activation_ = field(record, "activation", str)
+    require(model.activation_ in ACTIVATIONS, "the activation is unknown")
+    model.network_ = LayerwiseNetwork(
+        _read_whitening(record["whitening"], model.n_features_in_),
+        FirstLayer(units, field(record, "infinite", bool)),
+        model.activation_,
+        array(record, "feature_weights", (len(units),)),
+        number(record, "feature_offset"),
+        _read_link(record["link"]),
+    )
+    model.alpha_ = number(record, "alpha")
+    model.validation_score_ = number(record, "validation_score")
+
+
+def _read_whitening(record: Record, d: int) -> Whitening:
+    axes = array(record, "axes", (d, None))
+    stretch = array(record, "stretch", (axes.shape[1],))
+    return Whitening(array(record, "centre", (d,)), array(record, "scale", (d,)), axes, stretch)
+
+
+def _read_link(record: Record) -> Link:
+    signs = array(record, "signs", (None,))
+    biases, weights = array(record, "biases", signs.shape), array(record, "weights", signs.shape)
+    return Link(signs, biases, weights, number(record, "intercept"))

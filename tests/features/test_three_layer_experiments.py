@@ -1,0 +1,79 @@
+"""The real experiments on tiny runs, and then on numbers that should fail."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from pandas import DataFrame
+from sklearn.kernel_ridge import KernelRidge
+
+from surefit.datasets import make_hierarchical
+from surefit.experiments.three_layer import EXPERIMENTS, trials
+from surefit.experiments.three_layer.kernels import kernel_ridge, rbf, three_layer_ntk
+from surefit.experiments.three_layer.tuning import tuned
+
+BY_NAME = {experiment.name: experiment for experiment in EXPERIMENTS}
+TINY = {"n": 64, "d": 3, "n_random_features": 32, "width": 8, "updates": 1, "n_steps": 2, "seed": 0}
+TINY |= {"ridge": 0.1, "shape": 1.0, "decay": 0.1, "rate": 0.01}
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+@cache
+def run_once(trial, **settings):
+    return trial(**settings)
+
+
+class TinyLab:
+    """Records the settings that were asked for, and runs far smaller ones."""
+
+    quick = True
+
+    def run(self, trial, settings):
+        return DataFrame(
+            each | run_once(trial, **{name: TINY.get(name, value) for name, value in each.items()})
+            for each in settings
+        )
+
+
+@pytest.mark.parametrize("name", BY_NAME)
+def test_the_figure_is_drawn_and_the_claims_can_fail(name):
+    table, figure = BY_NAME[name].measure(TinyLab()), Figure()
+    BY_NAME[name].draw(table, figure)
+    assert all(ax.has_data() for ax in figure.axes)
+    assert all(np.isfinite(claim.measured) for claim in BY_NAME[name].judge(table))
+    broken = table.assign(error=np.nan, correlation=0.0, chosen="cubic")
+    assert not any(claim.holds for claim in BY_NAME[name].judge(broken))
+
+
+def test_tuning_follows_the_validation_rows_to_the_end_of_a_ladder():
+    class Slope:
+        quick = False
+
+        def run(self, trial, settings):
+            table = DataFrame(settings)
+            return table.assign(validation_error=table.ridge / table["shape"], error=-table.ridge)
+
+    table = tuned(Slope(), [{"method": trials.RBF, "n": 10}])
+    assert table[table.stage == "final"][["ridge", "shape"]].values.tolist() == [[1e-4, 3.2]] * 3
+
+
+def test_kernel_ridge_against_scikit_learn():
+    X, y, _ = make_hierarchical(100, n_features=4, random_state=0)
+    level = y[:70].mean()
+    peer = KernelRidge(alpha=0.1, kernel="rbf", gamma=0.8 / 4).fit(X[:70], y[:70] - level)
+    ours = kernel_ridge(rbf, X[:70], y[:70], X[70:], shape=0.8, ridge=0.1)
+    assert_allclose(ours, peer.predict(X[70:]) + level, atol=1e-4)
+
+
+def test_the_three_layer_ntk_against_a_wide_network():
+    rng, m, angles = np.random.default_rng(0), 2000, np.array([0, 0.7, 1.6, 3.0])
+    X = np.column_stack([np.cos(angles), np.sin(angles), np.ones(4)]) / np.sqrt(2)
+    W, a = rng.standard_normal((m, m), np.float32), rng.standard_normal(m)
+    first = np.maximum(X @ rng.standard_normal((3, m)), 0) * np.sqrt(2 / m)
+    second = np.maximum(first @ W, 0) * np.sqrt(2 / m)
+    late = (second > 0) * a * np.sqrt(2 / m)
+    early = (late @ W.T) * (first > 0) * np.sqrt(2 / m)
+    K = second @ second.T + (late @ late.T) * (first @ first.T) + (early @ early.T) * (X @ X.T)
+    assert_allclose(K[0] / K[0, 0], three_layer_ntk(np.cos(angles), 1.0), atol=0.04)
