@@ -70,15 +70,17 @@ def minimize(
     deadline: Deadline | None = None,
     callback: Callback | None = None,
     update: Update | None = None,
+    decay: tuple[float, int] = (0.0, 0),
 ) -> tuple[NDArray, int]:
     """Return the last weights, in the precision of `start`, and the number of whole epochs.
 
     Minibatches need `n_rows`, and are shuffled by `rng`, or taken in order without one. A run that
     diverges stops soon after, and returns weights that are not finite. `update` replaces the
-    recipe's method.
+    recipe's method. `decay` is a weight decay to add to the gradient, and how many of the leading
+    weights it applies to.
     """
-    x, deadline = start.copy(), deadline or Deadline()
-    update = update or _updater(recipe, x)
+    x, deadline = _aligned_copy(start), deadline or Deadline()
+    update = update or _updater(recipe, x, *decay)
     n_batches = -(-n_rows // (recipe.batch_size or n_rows))
     step, n_steps = 0, recipe.epochs * n_batches
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
@@ -93,6 +95,14 @@ def minimize(
     return x, recipe.epochs
 
 
+def _aligned_copy(start: NDArray) -> NDArray:
+    from surefit.rows.lanes import aligned_zeros  # Late: it loads numba.
+
+    x = aligned_zeros(start.shape, start.dtype)
+    x[...] = start
+    return x
+
+
 def _batches(n_rows: int, count: int, rng: np.random.Generator | None) -> Sequence[NDArray | None]:
     # Of nearly equal sizes, since a short last batch would take a full step on little evidence.
     if count == 1:
@@ -100,21 +110,22 @@ def _batches(n_rows: int, count: int, rng: np.random.Generator | None) -> Sequen
     return np.array_split(np.arange(n_rows) if rng is None else rng.permutation(n_rows), count)
 
 
-def _updater(recipe: Recipe, x: NDArray) -> Update:
+def _updater(recipe: Recipe, x: NDArray, decay: float, n_decayed: int) -> Update:
     from surefit.descent import updates  # Late: it loads numba.
 
-    mean, square = np.zeros_like(x), np.zeros_like(x)
+    mean, square = _aligned_copy(0 * x), _aligned_copy(0 * x)
     # A product of three weights above the floor is still a normal number.
     floor = float(np.finfo(x.dtype).smallest_normal) ** (1 / 3)
     momentum = 0.0 if recipe.method == "sgd" else recipe.momentum
 
     def heavy_ball(x: NDArray, gradient: NDArray, rate: float, count: int) -> None:
-        updates.heavy_ball(x, gradient, mean, np.array([rate, momentum, floor], x.dtype))
+        constants = np.array([rate, momentum, floor, decay], x.dtype)
+        updates.heavy_ball(x, gradient, mean, constants, n_decayed)
 
     def adam(x: NDArray, gradient: NDArray, rate: float, count: int) -> None:
         root = math.sqrt(1 - _SQUARE_DECAY**count)
         rate *= root / (1 - momentum**count)
-        constants = [rate, 1 - momentum, 1 - _SQUARE_DECAY, _EPSILON * root, floor]
-        updates.adam(x, gradient, mean, square, np.array(constants, x.dtype))
+        constants = [rate, 1 - momentum, 1 - _SQUARE_DECAY, _EPSILON * root, floor, decay]
+        updates.adam(x, gradient, mean, square, np.array(constants, x.dtype), n_decayed)
 
     return adam if recipe.method == "adam" else heavy_ball

@@ -17,23 +17,24 @@ def _flushed(value: float, floor: float) -> float:
 
 
 @kernel
-def heavy_ball(x: NDArray, gradient: NDArray, velocity: NDArray, constants: NDArray) -> None:
+def heavy_ball(x: NDArray, gradient: NDArray, velocity: NDArray, constants: NDArray, n_decayed: int) -> None:
     """`constants` has the weights' precision, so that no step is widened to float64."""
-    rate, momentum, floor = constants[0], constants[1], constants[2]
+    rate, momentum, floor, decay = constants[0], constants[1], constants[2], constants[3]
     for i in range(len(x)):
-        speed = _flushed(momentum * velocity[i] + gradient[i], floor)
+        g = gradient[i] + decay * x[i] if i < n_decayed else gradient[i]
+        speed = _flushed(momentum * velocity[i] + g, floor)
         velocity[i] = speed
         x[i] = _flushed(x[i] - rate * speed, floor)
 
 
 @kernel
-def adam(x: NDArray, gradient: NDArray, mean: NDArray, square: NDArray, constants: NDArray) -> None:
+def adam(x: NDArray, gradient: NDArray, mean: NDArray, square: NDArray, constants: NDArray, n_decayed: int) -> None:
     """The rate and epsilon arrive with the correction for the averages' zero start in them."""
     rate, mean_share, square_share = constants[0], constants[1], constants[2]
-    epsilon, floor = constants[3], constants[4]
+    epsilon, floor, decay = constants[3], constants[4], constants[5]
     square_floor = square_share * floor * floor
     for i in range(len(x)):
-        g = _flushed(gradient[i], floor)
+        g = _flushed(gradient[i] + decay * x[i] if i < n_decayed else gradient[i], floor)
         first = _flushed(mean[i] + mean_share * (g - mean[i]), floor)
         second = _flushed(square[i] + square_share * (g * g - square[i]), square_floor)
         mean[i], square[i] = first, second

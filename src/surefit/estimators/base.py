@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -36,6 +37,8 @@ from surefit.solvers.monitor import Monitor
 
 DEFAULT_MAX_ITER = 200
 
+Search = Callable[[Problem, Monitor, np.random.Generator, Any], Fit]
+
 
 class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
     """A task (regression or classification) and a kind of network each supply their half."""
@@ -67,7 +70,10 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
             raise
         return self
 
-    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+    def _fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, search: Search | None = None
+    ) -> None:
+        search = search or self._search
         self._check_parameters()
         deadline = Deadline(self.max_time)
         max_iter = self.max_iter or DEFAULT_MAX_ITER
@@ -77,7 +83,7 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
             rng = np.random.default_rng(self._seed())
             # The solvers test their own results, and the certificate is rechecked from scratch.
             with np.errstate(all="ignore"), one_blas_thread():
-                fit = self._search(merged.problem, monitor, rng, self._start(merged.problem))
+                fit = search(merged.problem, monitor, rng, self._start(merged.problem))
                 certificate = merged.certify(fit, self.tol)
             interrupted = deadline.interrupted
 

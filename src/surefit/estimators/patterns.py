@@ -23,7 +23,7 @@ from surefit.search.fit import Fit
 from surefit.search.gated_fit import largest_gate_price
 from surefit.search.global_fit import fit_all_patterns, fit_globally, judge_patterns
 from surefit.search.grow import largest_price_found
-from surefit.search.relu_fit import fit_grown, fit_patterns
+from surefit.search.relu_fit import finish_locally, fit_grown, fit_patterns
 from surefit.solvers.monitor import Monitor
 
 
@@ -82,6 +82,13 @@ class PatternEstimator(ConvexEstimator):
         if scope == Scope.GLOBAL:
             return judge_patterns(problem, family, gates, monitor, rng, atoms)
         return fit_patterns(problem, family, gates, scope, monitor, atoms)
+
+    def _keep_neurons(
+        self, problem: Problem, monitor: Monitor, rng: np.random.Generator, start: Any
+    ) -> Fit:
+        """In place of `_search`: solve for the output weights of the warm start's neurons."""
+        family = self._family()
+        return finish_locally(problem, family, family.atoms(start), Scope.NEURONS, monitor)
 
     def _require_provable(self, problem: Problem) -> None:
         X, n_outputs = problem.rows.gather(lambda block: block.X), problem.rows.n_outputs

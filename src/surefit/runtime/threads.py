@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -79,8 +80,9 @@ def in_threads(
     with _lock:
         counts = _own_settings if _n_fits else [each.get_num_threads() for each in _libraries()]
     pool = ThreadPoolExecutor(min(counts, default=os.cpu_count()))
+    context = copy_context()  # It holds the flag that Ctrl-C sets.
     try:
-        for result in pool.map(function, tasks):
+        for result in pool.map(lambda task: context.copy().run(function, task), tasks):
             yield result
             if deadline.expired:
                 return

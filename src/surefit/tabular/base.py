@@ -2,12 +2,13 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
@@ -18,14 +19,22 @@ from surefit.networks.inputs import append_ones
 from surefit.runtime.deadline import Deadline, interruptible
 from surefit.runtime.errors import InputError
 from surefit.runtime.progress import progress
-from surefit.tabular.alpha_search import ALPHAS, Choice, choose_alpha
-from surefit.tabular.encoder import ID_LIKE, fit_encoder
+from surefit.runtime.threads import one_blas_thread
+from surefit.tabular.blend import Blend
+from surefit.tabular.blending import Blending
+from surefit.tabular.columns import MAX_LEVELS
+from surefit.tabular.encoder import ID_LIKE, Cells, Encoder, fit_encoder
+from surefit.tabular.explaining import Explanation, explain, importances
+from surefit.tabular.held_out_rows import HeldOutRows
+from surefit.tabular.intervals import ErrorSizes
+from surefit.tabular.styles import PLAIN, STYLES, Style
+from surefit.tabular.room import levels_that_fit, room_for_inputs
 from surefit.tabular.frames import Name, as_frame, has_names, listed, matched
 from surefit.tabular.holdout import Split, make_splits, names_its_splits
-from surefit.tabular.member_fits import carry_on, warn_if_unfinished
+from surefit.tabular.member_fits import finish, warn_if_unfinished
 from surefit.tabular.preparation import Preparation
 from surefit.tabular.settings import check_settings, draw_seed, thread_count
-from surefit.tabular.targets import Member, Target
+from surefit.tabular.targets import Member, ScaledTarget, Target
 from surefit.tabular.training_table import (
     LabelledRows,
     MergedRows,
@@ -36,18 +45,23 @@ from surefit.tabular.training_table import (
     require_within_limits,
 )
 
-# The rest of `max_time` is kept for the refit on all rows.
-_SEARCH_SHARE = 0.6
+# Shares of the time that is left. The rest is for the certificates.
+_SEARCH_SHARE, _RETRAINING_SHARE = 0.6, 0.5
+
+# On fewer rows, held-out errors cannot tell many styles apart.
+_ROWS_FOR_ALL_STYLES, _FEW_STYLES = 200, 3
 
 # New rows often pass the training range a little. Only this many widths of it is worth a warning.
 _RANGE_MARGIN = 1.0
 
 
 class TabularEstimator(BaseEstimator, ABC):
-    """Encodes a raw table, chooses alpha on held-out rows and refits on all of them."""
+    """Encodes a raw table, weighs several kinds of network on held-out rows, and refits on all."""
 
     estimators_: list[Member]
     preparations_: list[Preparation]
+    importances_: NDArray | None
+    error_sizes_: ErrorSizes | None
 
     def __init__(
         self,
@@ -83,6 +97,27 @@ class TabularEstimator(BaseEstimator, ABC):
         """One for each of `estimators_`, about its encoded rows and scaled target."""
         return [member.certificate_ for member in self.estimators_]
 
+    @property
+    def estimator_weights_(self) -> NDArray:
+        """Each member's share of the blend."""
+        return np.array([preparation.share for preparation in self.preparations_])
+
+    @property
+    def feature_importances_(self) -> NDArray:
+        """Each column's share of the mean size of the contributions, on the training rows."""
+        check_is_fitted(self)
+        if self.importances_ is None:
+            raise AttributeError("This model's file predates feature_importances_. Fit it again.")
+        return self.importances_
+
+    def explain(self, X: Any) -> Explanation:
+        """Each training column's contribution to each row, and the baseline that they add to.
+
+        The sum is `predict` for a regressor, and `decision_function` for a classifier.
+        """
+        cells, n_rows = self._read(X)
+        return explain(blend_of(self), cells, n_rows, training_names(self))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -107,43 +142,72 @@ class TabularEstimator(BaseEstimator, ABC):
         distinct = merged.distinct
 
         target = self._fit_target(rows.y[distinct.first], distinct.weight)
-        encoder, ignored = fit_encoder(merged.cells, merged.kinds, distinct.weight, categorical)
-        require_room(len(rows.used), encoder.width + target.width)
+        plain, ignored = self._plain_encoder(merged, categorical)
+        require_room(len(rows.used), plain.width + target.width)
         _report_identifiers(ignored)
-        inputs = encoder.encode(merged.cells, np.arange(len(distinct.first)))
         encoded = target.encode(rows.y[distinct.first])
         if self.certify == "global":
             n_outputs = target.width if target.width > 2 else 1  # Two classes share one.
+            inputs = plain.encode(merged.cells, np.arange(len(encoded)))
             require_provable(append_ones(inputs), n_outputs, self.max_time)
 
         seed = draw_seed(self.random_state)
         splits = self._usable_splits(rows, merged, target, encoded, (X, y, groups), seed)
-        with progress("Choosing alpha", verbose=self.verbose) as report:
-            choice = choose_alpha(
-                inputs,
-                encoded,
-                target,
-                splits,
-                alphas=ALPHAS if self.alpha is None else [float(self.alpha)],
-                seed=seed,
-                deadline=deadline.share(_SEARCH_SHARE),
-                report=report,
+        held_out = HeldOutRows(splits, encoded, target) if splits else None
+        weight, room = target.weigh(encoded, distinct.weight), room_for_inputs(len(encoded)) - plain.width
+        alpha = None if self.alpha is None else float(self.alpha)
+        blending = Blending(plain, merged.cells, encoded, weight, target, room, alpha, seed)
+        with progress("Fitting", verbose=self.verbose) as report, one_blas_thread():
+            styles, searching = self._styles(len(encoded)), deadline.share(_SEARCH_SHARE)
+            choices = blending.choose(styles, held_out, searching, report)
+            cut_short, retraining = searching.expired, deadline.share(_RETRAINING_SHARE)
+            shares = held_out.shares([c.outputs for c in choices]) if held_out else np.ones(1)
+            report(None, "retraining on all rows")
+            picks = blending.retrain(choices, shares, retraining)
+            cut_short |= retraining.expired
+
+        members = []
+        for pick in picks:
+            if members and deadline.expired:
+                cut_short = True
+                break
+            # On the rows as they were given, so that the proof lines up with the training table.
+            inputs, given = pick.encoder.encode(merged.cells, distinct.inverse), encoded[distinct.inverse]
+            member = clone(pick.choice.path.member).set_params(
+                alpha=pick.alpha, certify=self._scope, random_state=seed, verbose=self.verbose
             )
-        member = choice.member.set_params(**self._final_settings(target, choice.alpha, seed))
-        # On the rows as they were given, so that the proof lines up with the training table.
-        inputs, encoded = inputs[distinct.inverse], encoded[distinct.inverse]
-        carry_on(member, inputs, encoded, target.weigh(encoded, rows.weight), deadline)
+            finish(member, pick.draft.network(), inputs, given, target.weigh(given, rows.weight), deadline)
+            members.append(member)
 
         fitted_on = np.bincount(rows.used, minlength=rows.n_given) > 0
-        self._keep(member, Preparation(encoder, target, fitted_on), choice, names, ignored)
-        warn_if_unfinished(
-            member.certificate_, cut_short=choice.cut_short, interrupted=deadline.interrupted
-        )
+        total = sum(pick.share for pick in picks[: len(members)])
+        picks = [replace(pick, share=float(pick.share / total)) for pick in picks[: len(members)]]
+        preparations = [
+            Preparation(p.encoder, target, fitted_on, p.choice.path.style.name, p.share, p.choice.temperature)
+            for p in picks
+        ]
+        self._keep(members, preparations, names, ignored)
+        self.alpha_path_ = [step for choice in choices for step in choice.steps]
+        self.importances_ = importances(Blend(members, preparations), merged.cells, weight, names)
+        self._score(held_out, sum(pick.share * pick.choice.outputs for pick in picks))
+        warn_if_unfinished(self.certificates_, cut_short=cut_short, interrupted=deadline.interrupted)
 
-    def _final_settings(self, target: Target, alpha: float, seed: int) -> dict[str, Any]:
-        """The path's shortcuts are undone: all else is at a member's defaults."""
-        own = {"alpha": alpha, "certify": self.certify, "verbose": self.verbose}
-        return target.new_member().get_params() | own | {"random_state": seed}
+    @property
+    def _scope(self) -> str:
+        return "neurons" if self.certify == "auto" else self.certify
+
+    def _styles(self, n_rows: int) -> tuple[Style, ...]:
+        if self._scope != "neurons":
+            return (PLAIN,)
+        return STYLES if n_rows >= _ROWS_FOR_ALL_STYLES else STYLES[:_FEW_STYLES]
+
+    def _plain_encoder(
+        self, merged: MergedRows, categorical: set[Name]
+    ) -> tuple[Encoder, dict[Name, str]]:
+        weight, most_levels = merged.distinct.weight, MAX_LEVELS
+        if self._scope == "neurons":
+            most_levels = levels_that_fit(merged.cells, merged.kinds, room_for_inputs(len(weight)))
+        return fit_encoder(merged.cells, merged.kinds, weight, categorical, most_levels)
 
     def _usable_splits(
         self,
@@ -167,20 +231,23 @@ class TabularEstimator(BaseEstimator, ABC):
             )
         return splits
 
+    def _score(self, held_out: HeldOutRows | None, outputs: Any) -> None:
+        self.validation_scores_ = held_out.scores(outputs) if held_out else {}
+        self.baseline_scores_ = held_out.baseline_scores() if held_out else {}
+        target, self.error_sizes_ = self.preparations_[0].target, None
+        if held_out and isinstance(target, ScaledTarget):
+            errors = target.scale * (outputs[:, 0] - held_out.y)
+            self.error_sizes_ = ErrorSizes.of(errors, held_out.weight)
+
     def _keep(
         self,
-        member: Member,
-        preparation: Preparation,
-        choice: Choice,
+        members: list[Member],
+        preparations: list[Preparation],
         names: list[Name],
         ignored: dict[Name, str],
     ) -> None:
-        """Set everything at once, so that a failed fit leaves an earlier one whole."""
-        self.estimators_ = [member]
-        self.preparations_ = [preparation]
-        self.alpha_ = choice.alpha
-        self.validation_scores_ = choice.scores
-        self.baseline_scores_ = choice.baseline_scores
+        """Nothing is set before this, so a failed fit leaves an earlier one whole."""
+        self.estimators_, self.preparations_, self.alpha_ = members, preparations, members[0].alpha
         self.ignored_features_ = ignored
         self.n_features_in_ = len(names)
         if has_names(names):
@@ -188,21 +255,26 @@ class TabularEstimator(BaseEstimator, ABC):
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
 
-    def _average(self, X: Any) -> NDArray:
+    def _raw_outputs(self, X: Any) -> NDArray:
+        cells, n_rows = self._read(X)
+        return blend_of(self).outputs(cells, n_rows)
+
+    def _read(self, X: Any) -> tuple[Cells, int]:
         frame = training_columns(self, X)
-        outputs: list[NDArray] = []
-        far: dict[Name, None] = {}
-        for member, preparation in zip(self.estimators_, self.preparations_, strict=True):
-            cells = preparation.encoder.read(frame)
-            far |= dict.fromkeys(preparation.encoder.outside_range(cells, margin=_RANGE_MARGIN))
-            outputs.append(preparation.predict(member, cells, len(frame)))
-        if far:
+        columns = Encoder(tuple(c for each in self.preparations_ for c in each.encoder.columns))
+        cells = columns.read(frame)
+        if far := list(dict.fromkeys(columns.outside_range(cells, margin=_RANGE_MARGIN))):
             warnings.warn(
-                f"The columns {listed(list(far))} have values far outside their training range. "
+                f"The columns {listed(far)} have values far outside their training range. "
                 "They count as the nearest value seen in training; check their units.",
-                stacklevel=3,
+                stacklevel=4,
             )
-        return np.mean(outputs, axis=0)
+        return cells, len(frame)
+
+
+def blend_of(model: TabularEstimator) -> Blend:
+    check_is_fitted(model)
+    return Blend(model.estimators_, model.preparations_)
 
 
 def training_names(model: TabularEstimator) -> list[Name]:

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
 from surefit.runtime.errors import InputError
 from surefit.tabular.base import TabularEstimator
 from surefit.tabular.frames import listed
 from surefit.tabular.moments import is_finite
-from surefit.tabular.targets import ClassTarget
+from surefit.tabular.targets import ClassTarget, class_scores
 
 MAX_CLASSES = 1_000
 
@@ -69,11 +70,16 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
 
     def predict_proba(self, X: Any) -> NDArray:
         """One column for each of `classes_`. Columns of X match by name, in any order."""
-        return self._average(X)
+        return softmax(class_scores(self._raw_outputs(X)), axis=1)
+
+    def decision_function(self, X: Any) -> NDArray:
+        """The log-odds of `classes_[1]`, or for more classes the scores that softmax takes."""
+        outputs = self._raw_outputs(X)
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
 
     def predict(self, X: Any) -> NDArray:
         """The likeliest label of each row."""
-        likeliest = self._average(X).argmax(axis=1)
+        likeliest = class_scores(self._raw_outputs(X)).argmax(axis=1)
         return self.classes_[likeliest]
 
     def _comparable_target(self, y: NDArray) -> NDArray:

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from surefit.tabular.cells import Kind
+from surefit.tabular.curves import CurveColumn
 from surefit.tabular.frames import Name
 from surefit.tabular.moments import centre_and_spread, is_finite
 
@@ -43,6 +44,10 @@ class ScaledColumn:
         inputs = [z / np.sqrt(1 + np.square(z / self.soft_limit)), missing - self.missing_share]
         return np.column_stack(inputs[: self.width])
 
+    def node_values(self, weights: NDArray) -> NDArray:
+        """Its inputs are its nodes."""
+        return weights
+
     def is_outside(self, cells: NDArray, *, margin: float) -> NDArray:
         """Which finite cells lie past the training range by over `margin` times its width."""
         slack = margin * (self.high - self.low)
@@ -63,18 +68,32 @@ class OneHotColumn:
         return len(self.levels)
 
     def encode(self, cells: NDArray) -> NDArray:
+        codes = self.locate(cells)[0]
+        known = np.flatnonzero(codes < self.width)
+        inputs = np.zeros((len(cells), self.width))
+        inputs[known] = -np.array(self.shares)
+        inputs[known, codes[known]] += 1
+        return inputs
+
+    def locate(self, cells: NDArray) -> tuple[NDArray, NDArray]:
+        """As for a curve, with a node for each level and then a blank one."""
         codes = pd.Index(self.levels, dtype=object).get_indexer(cells)
-        one_hot = codes[:, None] == np.arange(self.width)
-        return np.where(codes[:, None] < 0, 0, one_hot - np.array(self.shares))
+        return np.where(codes < 0, self.width, codes), np.zeros(len(cells))
+
+    def node_values(self, weights: NDArray) -> NDArray:
+        """What the column adds to each neuron at each node, under `weights` (width, neurons)."""
+        return np.vstack([weights - np.array(self.shares) @ weights, np.zeros(weights.shape[1])])
 
 
-Column = OneHotColumn | ScaledColumn
+Column = CurveColumn | OneHotColumn | ScaledColumn
 
 
-def fit_column(name: Name, kind: Kind, cells: NDArray, weight: NDArray) -> Column | None:
+def fit_column(
+    name: Name, kind: Kind, cells: NDArray, weight: NDArray, most_levels: int = MAX_LEVELS
+) -> OneHotColumn | ScaledColumn | None:
     """The encoding for these training cells, or None if they are all alike."""
     if kind is Kind.CATEGORY:
-        return _fit_one_hot(name, cells, weight)
+        return _fit_one_hot(name, cells, weight, most_levels)
     finite = is_finite(cells)
     if not finite.any():
         return None
@@ -86,10 +105,12 @@ def fit_column(name: Name, kind: Kind, cells: NDArray, weight: NDArray) -> Colum
     return ScaledColumn(name, kind, low, high, centre, spread or 1.0, _SOFT_LIMIT, missing_share)
 
 
-def _fit_one_hot(name: Name, cells: NDArray, weight: NDArray) -> OneHotColumn | None:
+def _fit_one_hot(name: Name, cells: NDArray, weight: NDArray, most: int) -> OneHotColumn | None:
     codes, levels = pd.factorize(cells, sort=True)
     if len(levels) == 1:
         return None
     shares = np.bincount(codes, weight) / weight.sum()
-    commonest = np.argsort(-shares, kind="stable")[:MAX_LEVELS]
+    commonest = np.argsort(-shares, kind="stable")[:most]
+    # Beyond the first few, a level that only one row has would just memorise that row.
+    commonest = commonest[(np.bincount(codes)[commonest] > 1) | (np.arange(len(commonest)) < MAX_LEVELS)]
     return OneHotColumn(name, tuple(levels[commonest]), tuple(shares[commonest].tolist()))

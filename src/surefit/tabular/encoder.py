@@ -1,14 +1,16 @@
 """From a raw table to the inputs of a network."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from surefit.tabular.cells import Kind, read_cells
-from surefit.tabular.columns import Column, ScaledColumn, fit_column
+from surefit.tabular.columns import MAX_LEVELS, Column, ScaledColumn, fit_column
+from surefit.tabular.curves import CurveColumn
 from surefit.tabular.frames import Name
 from surefit.tabular.identifiers import is_identifier
 
@@ -19,29 +21,51 @@ CONSTANT = "constant"
 Cells = Mapping[Name, NDArray]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Encoder:
-    """The columns in use, in the order of the network's inputs."""
+    """The columns in the order of the network's inputs. One of a table's may be there many times.
+
+    The leading inputs are multiplied by the square matrix `mixing`, and then each by its gain.
+    """
 
     columns: tuple[Column, ...]
+    gains: NDArray | None = None
+    mixing: NDArray | None = None
 
     @property
     def width(self) -> int:
         # A network needs an input, so a table without a useful column gives one of zeros.
         return max(sum(column.width for column in self.columns), 1)
 
+    def spans(self) -> Iterator[tuple[Column, slice]]:
+        """Each column with the inputs that it has before they are mixed."""
+        start = 0
+        for column in self.columns:
+            yield column, slice(start, start + column.width)
+            start += column.width
+
     def read(self, frame: pd.DataFrame) -> Cells:
         """Read each column as it was read in training."""
-        return {column.name: read_cells(frame[column.name], column.kind) for column in self.columns}
+        kinds = {column.name: column.kind for column in self.columns}
+        return {name: read_cells(frame[name], kind) for name, kind in kinds.items()}
 
     def encode(self, cells: Cells, rows: NDArray) -> NDArray:
         """The inputs, (len(rows), width), for the rows with these indices."""
         inputs = np.zeros((len(rows), self.width))
-        start = 0
-        for column in self.columns:
-            inputs[:, start : start + column.width] = column.encode(cells[column.name][rows])
-            start += column.width
+        for column, own in self.spans():
+            inputs[:, own] = encoded(column, cells[column.name][rows])
+        if self.mixing is not None:
+            inputs[:, : len(self.mixing)] = inputs[:, : len(self.mixing)] @ self.mixing
+        if self.gains is not None:
+            inputs *= self.gains
         return inputs
+
+    def unmixed(self, weights: NDArray) -> NDArray:
+        """The weights that do to the columns' own inputs what these do to the network's."""
+        weights = weights * (1.0 if self.gains is None else self.gains[:, None])
+        if self.mixing is not None:
+            weights[: len(self.mixing)] = self.mixing @ weights[: len(self.mixing)]
+        return weights
 
     def outside_range(self, cells: Cells, *, margin: float) -> list[Name]:
         """The columns with a cell past the training range by over `margin` times its width."""
@@ -53,10 +77,39 @@ class Encoder:
         ]
 
 
+def encoded(column: Column, cells: NDArray) -> NDArray:
+    """One column's own inputs."""
+    if not isinstance(column, CurveColumn):
+        return column.encode(cells)
+    return weighted_rows(*entries(column, cells), column.node_values(np.eye(column.width)))
+
+
+def weighted_rows(factors: NDArray, places: NDArray, table: NDArray) -> NDArray:
+    """For each row of `places`, the sum of those rows of `table`, times their `factors`."""
+    starts = np.arange(0, factors.size + 1, factors.shape[1])
+    return csr_array((factors.ravel(), places.ravel(), starts), (len(places), len(table))) @ table
+
+
+def entries(column: Column, cells: NDArray) -> tuple[NDArray, NDArray]:
+    """For each cell, a few factors, and the rows of `column.node_values` that they multiply."""
+    if isinstance(column, ScaledColumn):
+        values = column.encode(cells)
+        return values, np.broadcast_to(np.arange(column.width), values.shape)
+    nodes, fractions = column.locate(cells)
+    if not isinstance(column, CurveColumn):
+        return np.ones((len(nodes), 1)), nodes[:, None]
+    places = np.column_stack([nodes, nodes + (fractions > 0)])
+    return np.column_stack([1 - fractions, fractions]), places
+
+
 def fit_encoder(
-    cells: Cells, kinds: Mapping[Name, Kind], weight: NDArray, keep: Collection[Name]
+    cells: Cells,
+    kinds: Mapping[Name, Kind],
+    weight: NDArray,
+    keep: Collection[Name],
+    most_levels: int = MAX_LEVELS,
 ) -> tuple[Encoder, dict[Name, str]]:
-    """The encoder for these distinct rows, and why each other column was left out.
+    """The plain encoder for these distinct rows, and why each other column was left out.
 
     Columns in `keep` are never taken for identifiers.
     """
@@ -64,7 +117,7 @@ def fit_encoder(
     for name, kind in kinds.items():
         if name not in keep and is_identifier(name, kind, cells[name]):
             ignored[name] = ID_LIKE
-        elif column := fit_column(name, kind, cells[name], weight):
+        elif column := fit_column(name, kind, cells[name], weight, most_levels):
             columns.append(column)
         else:
             ignored[name] = CONSTANT

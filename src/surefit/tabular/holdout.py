@@ -20,7 +20,7 @@ MAX_SPLITS = 200
 NEVER_HELD_OUT = -1
 
 # A small table takes further folds until about this many rows have been held out.
-_ENOUGH_ROWS = 100
+_ENOUGH_ROWS = 400
 
 _COUNT_TABLE_ROWS = 1_000
 _COUNT_TABLE_REPEATS = 3

@@ -1,4 +1,4 @@
-"""Fits of one member under the whole fit's deadline, and the warning if it ends unfinished."""
+"""The convex fit of one member under the whole fit's deadline, and the warning if it ends unfinished."""
 
 import warnings
 
@@ -7,25 +7,28 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from surefit.certificates import Certificate, Status
+from surefit.networks import ReLUNetwork
 from surefit.runtime.deadline import Deadline
 from surefit.tabular.targets import Member
 
 
-def carry_on(
-    member: Member, inputs: NDArray, y: NDArray, weight: NDArray, deadline: Deadline
+def finish(
+    member: Member, draft: ReLUNetwork, inputs: NDArray, y: NDArray, weight: NDArray, deadline: Deadline
 ) -> None:
-    """Fit from the member's last network, if it has one."""
+    """Certify the draft's neurons. For a wider scope, grow the network to convergence first."""
+    member.network_ = draft
     # `max_time` must be positive, and a late member still certifies what it has.
     max_time = None if deadline.remaining == np.inf else max(deadline.remaining, 1e-9)
     member.set_params(warm_start=True, max_time=max_time)
     # Its warnings name arguments that the user never gave; `warn_if_unfinished` speaks for it.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        member.fit(inputs, y, sample_weight=weight)
+        member._fit(inputs, y, weight, member._keep_neurons if member.certify == "neurons" else None)
     member.set_params(warm_start=False, max_time=None)
 
 
-def warn_if_unfinished(certificate: Certificate, *, cut_short: bool, interrupted: bool) -> None:
-    """`cut_short` is whether the held-out fits ran out of time."""
+def warn_if_unfinished(certificates: list[Certificate], *, cut_short: bool, interrupted: bool) -> None:
+    """`cut_short` is whether the rounds before the convex fits ran out of time."""
+    certificate = max(certificates, key=lambda each: (each.status != Status.CONVERGED, each.gap))
     what = "The choice of alpha" if certificate.status == Status.CONVERGED else "The fit"
     if cut_short or certificate.status == Status.TIME_LIMIT:
         cause = "was interrupted" if interrupted else "reached max_time"

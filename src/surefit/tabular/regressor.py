@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
+from surefit.runtime.errors import InputError
 from surefit.tabular.base import TabularEstimator
 from surefit.tabular.moments import centre_and_spread
 from surefit.tabular.targets import ScaledTarget, as_numbers
@@ -48,7 +50,21 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
 
     def predict(self, X: Any) -> NDArray:
         """One value per row. Columns match by name, in any order."""
-        return self._average(X)
+        return self._raw_outputs(X)[:, 0]
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray:
+        """Lower and upper ends, (rows, 2), that hold about this share of new rows' targets.
+
+        All have one width, from the errors on the held-out rows. The members were then retrained
+        on all rows, so the coverage is approximate.
+        """
+        predicted = self._raw_outputs(X)
+        if self.error_sizes_ is None:
+            raise InputError(
+                "This model has no held-out errors to make intervals from: its table was too "
+                "small, or its file predates them. Fit it again, on more rows if need be."
+            )
+        return predicted + self.error_sizes_.half_width(coverage) * np.array([-1, 1])
 
     def _comparable_target(self, y: NDArray) -> NDArray:
         return as_numbers(y)

@@ -1,11 +1,12 @@
 """The two tasks: how a target is read, given to a network, predicted and scored."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import softmax
 from sklearn.utils.validation import column_or_1d
 
 from surefit.estimators import ReLUClassifier, ReLURegressor
@@ -15,6 +16,8 @@ from surefit.tabular.metrics import Scores, class_shares, classification_scores,
 from surefit.tabular.moments import is_finite
 
 Member = ReLUClassifier | ReLURegressor
+
+_HUBER_DELTA = 0.3  # In standard deviations of the target.
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,8 @@ class ScaledTarget:
     def width(self) -> int:
         return 1
 
-    def new_member(self) -> Member:
-        return ReLURegressor()
+    def new_member(self, *, robust: bool) -> Member:
+        return ReLURegressor(loss="huber", huber_delta=_HUBER_DELTA) if robust else ReLURegressor()
 
     def encode(self, y: NDArray) -> NDArray:
         return (as_numbers(y) - self.centre) / self.scale
@@ -52,8 +55,9 @@ class ScaledTarget:
     def decode(self, outputs: NDArray) -> NDArray:
         return outputs * self.scale + self.centre
 
-    def squared_error(self, encoded: NDArray, outputs: NDArray, weight: NDArray) -> float:
-        return regression_scores(encoded, outputs, weight)["rmse"] ** 2
+    def link(self, raw: NDArray) -> NDArray:
+        """From a network's outputs, (n, 1), to values."""
+        return raw[:, 0]
 
     def scores(self, encoded: NDArray, outputs: NDArray, weight: NDArray) -> Scores:
         return regression_scores(self.decode(encoded), self.decode(outputs), weight)
@@ -65,13 +69,15 @@ class ClassTarget:
 
     classes: NDArray
     class_weights: NDArray
+    centre: ClassVar[float] = 0.0
+    scale: ClassVar[float] = 1.0
 
     @property
     def width(self) -> int:
         return len(self.classes)
 
-    def new_member(self) -> Member:
-        return ReLUClassifier()
+    def new_member(self, *, robust: bool) -> Member:
+        return ReLUClassifier(loss="squared_hinge" if robust else "log_loss")
 
     def encode(self, y: NDArray) -> NDArray:
         codes = pd.Index(self.classes, dtype=object).get_indexer(pd.Index(y, dtype=object))
@@ -100,17 +106,20 @@ class ClassTarget:
     def trivial_output(self, encoded: NDArray, weight: NDArray) -> NDArray:
         return class_shares(encoded, len(self.classes), weight)
 
-    def decode(self, outputs: NDArray) -> NDArray:
-        return outputs
-
-    def squared_error(self, encoded: NDArray, outputs: NDArray, weight: NDArray) -> float:
-        return self.scores(encoded, outputs, weight)["brier"]
+    def link(self, raw: NDArray) -> NDArray:
+        """From a network's outputs to probabilities."""
+        return softmax(class_scores(raw), axis=1)
 
     def scores(self, encoded: NDArray, outputs: NDArray, weight: NDArray) -> Scores:
         return classification_scores(encoded, outputs, weight)
 
 
 Target = ClassTarget | ScaledTarget
+
+
+def class_scores(raw: NDArray) -> NDArray:
+    """One score for each class. A single output is the log-odds of the second."""
+    return np.hstack([np.zeros_like(raw), raw]) if raw.shape[1] == 1 else raw
 
 
 def read_target(y: Any, n_rows: int) -> NDArray:

@@ -1,0 +1,48 @@
+"""What each column contributes to a prediction, and to all of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.runtime.memory import require_memory
+from surefit.tabular.blend import Blend
+from surefit.tabular.encoder import Cells
+from surefit.tabular.frames import Name
+
+_IMPORTANCE_ROWS = 1024
+_IMPORTANCE_CELLS = 2**23
+
+
+class Explanation(NamedTuple):
+    """`contributions.sum(axis=1) + baseline` is the raw output.
+
+    `contributions` is (rows, columns) and `baseline` a number. For more than two classes, both have
+    a last axis of classes.
+    """
+
+    contributions: NDArray
+    baseline: NDArray | float
+
+
+def explain(blend: Blend, cells: Cells, n_rows: int, names: Sequence[Name]) -> Explanation:
+    require_memory(
+        8.0 * n_rows * len(names) * len(blend.bias),
+        purpose=f"Explaining {n_rows:,} rows",
+        remedy="Explain a part of them at a time.",
+    )
+    contributions, baseline = blend.contributions(cells, n_rows, names), blend.baseline
+    if len(baseline) == 1:
+        return Explanation(contributions[:, :, 0], float(baseline[0]))
+    return Explanation(contributions, baseline)
+
+
+def importances(blend: Blend, cells: Cells, weight: NDArray, names: Sequence[Name]) -> NDArray:
+    """From the leading rows, which in their canonical order are a fair sample."""
+    n_rows = min(len(weight), _IMPORTANCE_ROWS, _IMPORTANCE_CELLS // len(names) // len(blend.bias) + 1)
+    contributions = blend.contributions(cells, n_rows, names)
+    if len(blend.bias) > 1:  # Softmax ignores what all classes share.
+        contributions -= contributions.mean(axis=2, keepdims=True)
+    sizes = np.average(np.abs(contributions).sum(axis=2), axis=0, weights=weight[:n_rows])
+    return sizes / (sizes.sum() or 1)

@@ -1,0 +1,134 @@
+"""One style's warm path of alphas, followed until held-out rows stop improving."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.runtime.deadline import Deadline
+from surefit.runtime.progress import Report
+from surefit.search.lookup_growth import Draft, LookupGrowth, Pace
+from surefit.tabular.held_out_rows import HeldOutRows
+from surefit.tabular.styled_table import StyledTable
+from surefit.tabular.styles import Style
+from surefit.tabular.targets import Member
+
+ALPHAS = tuple(float(f"{0.1 / 3**step:.2g}") for step in range(12))
+
+_ALPHA_WITHOUT_EVIDENCE = 0.01
+_PATIENCE = 2
+_RELEVANCE_BELOW = 0.002  # Until then the networks are too small to say what matters.
+
+# A smaller alpha costs neurons, so it has to earn them: by this share of the best error so far,
+# plus this much of a scaled target's variance or of the Brier score.
+_RELATIVE_GAIN = 0.002
+_ABSOLUTE_GAIN = 1e-6
+
+
+class PathStep(NamedTuple):
+    """`error` is the held-out mean squared error of the scaled target, or the Brier score."""
+
+    style: str
+    alpha: float
+    error: float
+    n_neurons: int
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """`member` is an unfitted estimator with the style's loss."""
+
+    style: Style
+    table: StyledTable
+    growth: LookupGrowth
+    member: Member
+
+    def start(self, weight: NDArray, width: int) -> Draft:
+        return self.growth.empty(self.table.gains, width, weight)
+
+    def step(self, draft: Draft, weight: NDArray, alpha: float, deadline: Deadline) -> Draft:
+        if alpha < _RELEVANCE_BELOW and self.style.relevance and draft.in_use.any():
+            gains = self.table.relevant_gains(draft.parts()[0], draft.gains, self.style.relevance)
+            draft = draft.with_gains(gains)
+        return self.settle(draft, weight, alpha, deadline)
+
+    def settle(self, draft: Draft, weight: NDArray, alpha: float, deadline: Deadline) -> Draft:
+        """A step that leaves the gains as they are."""
+        pace = _pace(self.style, len(weight), draft.width)
+        return self.growth.round(draft, weight, alpha, pace, deadline)
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A path's best step. `outputs` are those of the held-out rows, times `temperature`."""
+
+    path: Path
+    alpha: float
+    draft: Draft
+    outputs: NDArray
+    temperature: float
+    steps: list[PathStep]
+
+
+def alphas_to_try(n_rows: int, given: float | None) -> list[float]:
+    """The more rows, the smaller the alphas that are worth a look."""
+    first, last = (0, 10) if n_rows < 300 else (1, 10) if n_rows < 2000 else (2, 10 + n_rows // 20_000)
+    alphas = list(ALPHAS[first:last])
+    return alphas if given is None else leading_to(given, alphas)
+
+
+def leading_to(alpha: float, alphas: Sequence[float]) -> list[float]:
+    return [*(each for each in alphas if each > 1.5 * alpha), alpha]
+
+
+def choose_alpha(
+    path: Path, held_out: HeldOutRows, width: int, given: float | None, deadline: Deadline, report: Report
+) -> Choice:
+    """The first alpha is scored even if time is up."""
+    steps: list[PathStep] = []
+    least_error, failures = math.inf, 0
+    for alpha, drafts in _follow(path, held_out, width, given, deadline):
+        pairs = zip(drafts, held_out.rows, strict=True)
+        outputs = np.concatenate([path.growth.outputs(draft, rows) for draft, rows in pairs])
+        temperature = held_out.temperature(outputs)
+        error, n_neurons = held_out.error(temperature * outputs), int(drafts[0].in_use.sum())
+        steps.append(PathStep(path.style.name, alpha, error, n_neurons))
+        report(None, f"{path.style.name}, alpha {alpha:.2g}, held-out error {error:.4g}")
+        if given is not None or error < least_error * (1 - _RELATIVE_GAIN) - _ABSOLUTE_GAIN:
+            choice = Choice(path, given or alpha, drafts[0], temperature * outputs, temperature, steps)
+            least_error, failures = error, 0
+        elif alpha < _RELEVANCE_BELOW or error > least_error * (1 + _RELATIVE_GAIN):
+            failures += 1  # Otherwise alpha may still zero the network.
+        if failures == _PATIENCE or deadline.expired:
+            break
+    return choice
+
+
+def unscored_choice(path: Path, weight: NDArray, width: int, given: float | None) -> Choice:
+    """For a table that is too small to hold a row out."""
+    alpha = given or _ALPHA_WITHOUT_EVIDENCE
+    return Choice(path, alpha, path.start(weight, width), np.zeros((0, 1)), 1.0, [])
+
+
+def _follow(
+    path: Path, held_out: HeldOutRows, width: int, given: float | None, deadline: Deadline
+) -> Iterator[tuple[float, list[Draft]]]:
+    weights = [split.train for split in held_out.splits]
+    drafts = [path.start(weight, width) for weight in weights]
+    for alpha in alphas_to_try(len(weights[0]), given):
+        pairs = zip(drafts, weights, strict=True)
+        drafts = [path.step(draft, weight, alpha, deadline) for draft, weight in pairs]
+        yield alpha, drafts
+
+
+def _pace(style: Style, n_rows: int, width: int) -> Pace:
+    """A round takes a dozen passes over 7,500 rows: more over fewer rows, and fewer over more."""
+    size = n_rows / 7500
+    steps = max(300 * size ** (0.4 if size > 1 else 0.17), 0) * min(n_rows / 200, 1) ** 0.5
+    steps = max(steps, 40)
+    batch_rows = int(np.clip(256 * size**0.3, 128, 1024))
+    rate = style.rate * math.sqrt(128 / width * max(200 / steps, 1))
+    return Pace(round(steps), batch_rows, rate)

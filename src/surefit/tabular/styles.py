@@ -1,0 +1,40 @@
+"""The kinds of member. Each believes something else of the columns, and held-out rows judge them."""
+
+from dataclasses import dataclass
+
+from surefit.tabular.curves import Shape
+
+
+@dataclass(frozen=True)
+class Style:
+    """An input's gain says how much the style expects of it, since weight on it is then cheap.
+
+    `trend` is the gain of a z-score, and `curves` that of all a column's bins together. The gain
+    of a hat is its Brownian one to the power `smoothness`. `relevance` is how far each round moves
+    the gains towards the inputs in use. `robust` asks for the Huber loss or the squared hinge.
+    """
+
+    name: str
+    rate: float
+    trend: float = 1.0
+    curves: float = 0.0
+    bins: int = 0
+    shape: Shape = Shape.RAMPS
+    smoothness: float = 1.0
+    whitened: bool = False
+    relevance: float = 0.25
+    robust: bool = False
+
+
+# With little time, or few rows, only the first are tried.
+STYLES = (
+    Style("gentle", 0.012, curves=0.35, bins=32, robust=True),
+    Style("steps", 0.005, trend=0.5, curves=1.0, bins=48, relevance=0.3),
+    Style("whitened", 0.02, curves=0.15, bins=8, whitened=True),
+    Style("fine", 0.007, trend=0.3, curves=1.0, bins=128, shape=Shape.HATS),
+    Style("smooth", 0.012, 0.7, 1.0, bins=24, shape=Shape.HATS, smoothness=2.0, robust=True),
+    Style("linear", 0.025),
+)
+
+# For the scopes whose proofs need few inputs.
+PLAIN = Style("plain", 0.025, relevance=0.0)
