@@ -15,9 +15,9 @@ if TYPE_CHECKING:
         ReLURegressor,
         regularization_path,
     )
-    from surefit.features.layerwise import LayerwiseRegressor
+    from surefit.features.layerwise.regressor import LayerwiseRegressor
     from surefit.features.leaky.classifier import LeakyHingeClassifier
-    from surefit.features.single_index import SingleIndexRegressor
+    from surefit.features.single_index.regressor import SingleIndexRegressor
     from surefit.io import load, save
     from surefit.tables import read_table
     from surefit.tabular import TabularClassifier, TabularRegressor
@@ -51,13 +51,13 @@ __all__ = [
 _HOMES = {
     "GatedReLUClassifier": "estimators",
     "GatedReLURegressor": "estimators",
-    "LayerwiseRegressor": "features.layerwise",
+    "LayerwiseRegressor": "features.layerwise.regressor",
     "LeakyHingeClassifier": "features.leaky.classifier",
     "ParallelReLUClassifier": "estimators",
     "ParallelReLURegressor": "estimators",
     "ReLUClassifier": "estimators",
     "ReLURegressor": "estimators",
-    "SingleIndexRegressor": "features.single_index",
+    "SingleIndexRegressor": "features.single_index.regressor",
     "TabularClassifier": "tabular",
     "TabularRegressor": "tabular",
     "audit": "checking",

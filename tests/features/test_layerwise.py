@@ -41,6 +41,14 @@ def test_auto_finds_the_feature_in_awkward_columns(activation, columns, count):
     assert model.score(X[900:], y[900:]) == pytest.approx(model.validation_score_, abs=0.1)
 
 
+def test_a_few_far_rows_do_not_become_the_feature():
+    X = rows(d=8)
+    y = np.tanh(X[:, 0])
+    X[::100, 1:], y[::100] = 50 * X[::100, 1:], 3
+    model = small().fit(X, y)
+    assert np.corrcoef(model.transform(X)[:, 0], X[:, 0])[0, 1] > 0.9
+
+
 @pytest.mark.parametrize(
     "more", [{}, {"batch_size": 128}, {"batch_size": 128, "n_random_features": "infinite"}]
 )

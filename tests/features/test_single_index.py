@@ -10,8 +10,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from surefit import SingleIndexRegressor
 from surefit.datasets import make_spiked
-from surefit.features.index.neuron import METHODS, Neuron
-from surefit.features.index.pursuit import Profile
+from surefit.features.single_index.neuron import METHODS, Neuron
+from surefit.features.single_index.pursuit import Profile
 
 
 def fit(X, y, doubts="error", **arguments):
@@ -91,9 +91,8 @@ def test_the_attributes_are_the_model():
     X, y, _ = sample()
     model = fit(X, y)
     T = ((X - model.mean_) @ model.direction_)[:, None] / model.scale_
-    hidden = np.maximum(T @ model.link_weights_ + model.link_bias_, 0)
     np.testing.assert_allclose(model.transform(X), T)
-    np.testing.assert_allclose(model.predict(X), hidden @ model.link_coef_ + model.intercept_)
+    np.testing.assert_allclose(model.predict(X), model.link_(T[:, 0]))
     assert np.linalg.norm(model.direction_) == pytest.approx(1)
     assert y @ T > 0
     model.set_output(transform="pandas")

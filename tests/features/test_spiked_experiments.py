@@ -7,7 +7,7 @@ import pytest
 from surefit.datasets import make_spiked
 from surefit.experiments.spiked import exponents, failure, population
 from surefit.experiments.spiked.recovery import rows_needed
-from surefit.features.index.neuron import METHODS, Neuron
+from surefit.features.single_index.neuron import METHODS, Neuron
 
 
 @pytest.mark.parametrize("method", METHODS)

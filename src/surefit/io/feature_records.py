@@ -5,7 +5,7 @@ from typing import Any
 
 from surefit.features.layerwise.regressor import LayerwiseRegressor
 from surefit.features.leaky.classifier import LeakyHingeClassifier
-from surefit.features.single_index import SingleIndexRegressor
+from surefit.features.single_index.regressor import SingleIndexRegressor
 from surefit.io.estimator_records import common_record, read_common
 from surefit.io.fields import Record
 from surefit.io.layerwise_records import layerwise_record, read_layerwise
@@ -20,7 +20,8 @@ FEATURE_ESTIMATORS: dict[str, tuple[type, Callable[[Any], Record], Callable[...,
 }
 
 
-def feature_record(model: Any) -> Record:
+def feature_record(model: Any, *, proof: bool) -> Record:
+    """These models have no proof to leave out."""
     _, write, _ = FEATURE_ESTIMATORS[type(model).__name__]
     return common_record(model) | write(model)
 

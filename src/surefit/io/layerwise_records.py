@@ -7,7 +7,7 @@ import numpy as np
 from surefit.features.layerwise.first_layer import ACTIVATIONS, FirstLayer
 from surefit.features.layerwise.link import Link
 from surefit.features.layerwise.network import LayerwiseNetwork
-from surefit.features.layerwise.whitening import Whitening
+from surefit.features.layerwise.whitening import ShrunkWhitening
 from surefit.io.fields import Record, array, field, number, require
 
 
@@ -43,10 +43,12 @@ def read_layerwise(record: Record, model: Any) -> None:
     model.validation_score_ = number(record, "validation_score")
 
 
-def _read_whitening(record: Record, d: int) -> Whitening:
+def _read_whitening(record: Record, d: int) -> ShrunkWhitening:
     axes = array(record, "axes", (d, None))
     stretch = array(record, "stretch", (axes.shape[1],))
-    return Whitening(array(record, "centre", (d,)), array(record, "scale", (d,)), axes, stretch)
+    return ShrunkWhitening(
+        array(record, "centre", (d,)), array(record, "scale", (d,)), axes, stretch
+    )
 
 
 def _read_link(record: Record) -> Link:

@@ -1,6 +1,7 @@
 """Saving and loading. docs/model-files.md defines the format."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from surefit.io.atomic import StrPath, write_atomically
 from surefit.io.container import ModelFileError, damaged, pack, unpack
@@ -8,13 +9,32 @@ from surefit.io.estimator_records import NETWORK_ESTIMATORS, estimator_record, r
 from surefit.io.feature_records import FEATURE_ESTIMATORS, feature_record, read_feature_estimator
 from surefit.io.fields import Record
 from surefit.io.tabular_records import TABULAR_ESTIMATORS, read_tabular, tabular_record
-from surefit.networks import ParallelNetwork
 from surefit.runtime.errors import InputError
 
-_SAVABLE = [
-    *TABULAR_ESTIMATORS.values(),
-    *(entry[0] for entry in (*NETWORK_ESTIMATORS.values(), *FEATURE_ESTIMATORS.values())),
-]
+
+class _Codec(NamedTuple):
+    """`version` is the first format that holds the class, so that most releases open its files."""
+
+    estimator: type
+    write: Callable[..., Record]
+    read: Callable[[Record], Any]
+    version: int
+
+
+_CODECS = {
+    **{
+        name: _Codec(estimator, estimator_record, read_estimator, 2 if kind == "parallel" else 1)
+        for name, (estimator, kind) in NETWORK_ESTIMATORS.items()
+    },
+    **{
+        name: _Codec(estimator, tabular_record, read_tabular, 1)
+        for name, estimator in TABULAR_ESTIMATORS.items()
+    },
+    **{
+        name: _Codec(estimator, feature_record, read_feature_estimator, 2)
+        for name, (estimator, _, _) in FEATURE_ESTIMATORS.items()
+    },
+}
 
 
 def save(model: Any, path: StrPath, *, proof: bool = True) -> None:
@@ -36,38 +56,23 @@ def load(path: StrPath) -> Any:
 
 def write_model(model: Any, path: StrPath, *, proof: bool, source: Record | None) -> None:
     """`save`, with a JSON record of how the training file was read."""
-    if type(model) not in _SAVABLE:
+    codec = _CODECS.get(type(model).__name__)
+    if codec is None or type(model) is not codec.estimator:
         raise InputError(
             f"A model file cannot hold a {type(model).__name__}. "
             "Call save(model, path) with one of surefit's own estimators."
         )
-    write_atomically(path, pack(_record(model, proof), source, _oldest_version(model)))
+    write_atomically(path, pack(codec.write(model, proof=proof), source, codec.version))
 
 
 def read_model(path: StrPath) -> tuple[Any, Record | None]:
     """`load`, with the record that `write_model` was given."""
     try:
         record, source = unpack(path)
-        if record["estimator"] in FEATURE_ESTIMATORS:
-            return read_feature_estimator(record), source
-        from_record = read_tabular if record["estimator"] in TABULAR_ESTIMATORS else read_estimator
-        return from_record(record), source
+        return _CODECS[record["estimator"]].read(record), source
     except ModelFileError:
         raise
     except KeyError as error:
         raise damaged(path, f"{error!s:.80} is missing or unknown") from error
     except (AttributeError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise damaged(path, f"{error!s:.200}") from error
-
-
-def _record(model: Any, proof: bool) -> Record:
-    if type(model).__name__ in FEATURE_ESTIMATORS:
-        return feature_record(model)
-    to_record = tabular_record if type(model).__name__ in TABULAR_ESTIMATORS else estimator_record
-    return to_record(model, proof=proof)
-
-
-def _oldest_version(model: Any) -> int:
-    """The first format that holds the model, so that as many releases as possible open it."""
-    is_parallel = isinstance(getattr(model, "network_", None), ParallelNetwork)
-    return 2 if is_parallel or type(model).__name__ in FEATURE_ESTIMATORS else 1

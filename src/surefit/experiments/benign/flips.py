@@ -10,7 +10,7 @@ from surefit.experiments.benign.trial import HARMFUL, TEST_ROWS, trial
 from surefit.experiments.drawing import median_and_range
 from surefit.experiments.experiment import Claim, Experiment
 from surefit.experiments.lab import Lab, grid
-from surefit.experiments.ntk.trends import log_log_slope
+from surefit.experiments.trends import log_log_slope
 from surefit.plot.canvas import GREY, INK, series_colour
 
 _STRONG = 0.3

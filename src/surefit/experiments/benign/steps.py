@@ -9,7 +9,7 @@ from surefit.experiments.benign.trial import trial
 from surefit.experiments.drawing import median_and_range
 from surefit.experiments.experiment import Claim, Experiment
 from surefit.experiments.lab import Lab, grid
-from surefit.experiments.ntk.trends import log_log_slope
+from surefit.experiments.trends import log_log_slope
 from surefit.plot.canvas import BLUE, GREY, VERMILLION
 
 

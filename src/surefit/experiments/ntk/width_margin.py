@@ -11,7 +11,7 @@ from surefit.experiments.cache import Row
 from surefit.experiments.drawing import median_and_range
 from surefit.experiments.experiment import Claim, Experiment
 from surefit.experiments.lab import Lab, grid
-from surefit.experiments.ntk.trends import log_log_slope
+from surefit.experiments.trends import log_log_slope
 from surefit.ntk import margin, width_needed
 from surefit.plot.canvas import BLUE, GREY, VERMILLION
 

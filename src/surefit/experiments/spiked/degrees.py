@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from surefit.experiments.cache import Row
 from surefit.experiments.experiment import Claim, Experiment
 from surefit.experiments.lab import Lab, grid
-from surefit.experiments.ntk.trends import log_log_slope
 from surefit.experiments.spiked.recovery import ladder, rows_needed
+from surefit.experiments.trends import log_log_slope
 from surefit.plot.canvas import BLUE, PLUM, VERMILLION
 
 # With the signs that they have in a ReLU, which has no third degree.

@@ -7,9 +7,9 @@ import pandas as pd
 
 from surefit.datasets import make_spiked
 from surefit.experiments.cache import Row
-from surefit.features.index.neuron import train_neuron
-from surefit.features.index.whitening import Whitening
-from surefit.features.single_index import SingleIndexRegressor
+from surefit.features.single_index.neuron import train_neuron
+from surefit.features.single_index.regressor import SingleIndexRegressor
+from surefit.features.single_index.whitening import Whitening
 from surefit.plot.canvas import BLUE, INK, PLUM, VERMILLION
 from surefit.runtime.deadline import Deadline
 

@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from surefit.experiments.drawing import median_and_range
 from surefit.experiments.experiment import Claim, Experiment
 from surefit.experiments.lab import Lab, grid
-from surefit.experiments.ntk.trends import log_log_slope
 from surefit.experiments.three_layer.contest import (
     TARGETS,
     contest,
@@ -18,6 +17,7 @@ from surefit.experiments.three_layer.contest import (
     ours,
     shared_legend,
 )
+from surefit.experiments.trends import log_log_slope
 from surefit.plot.canvas import VERMILLION
 
 _RULES = {1: "n = d^2", 2: "n = d^4 / 8"}

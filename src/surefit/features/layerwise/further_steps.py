@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from surefit.features.columns import centres_and_scales
 from surefit.features.layerwise.first_layer import FirstLayer
 from surefit.features.layerwise.link import Link
-from surefit.features.layerwise.whitening import centres_and_scales
 
 _HALVINGS = 8
 _FLOAT32_ROUNDING = 1e-5

@@ -6,14 +6,14 @@ from numpy.typing import NDArray
 
 from surefit.features.layerwise.first_layer import FirstLayer
 from surefit.features.layerwise.link import Link
-from surefit.features.layerwise.whitening import Whitening
+from surefit.features.layerwise.whitening import ShrunkWhitening
 
 
 @dataclass(frozen=True, eq=False)
 class LayerwiseNetwork:
     """The middle layer W is the outer product of `link.signs` and `feature_weights` (m,)."""
 
-    whitening: Whitening
+    whitening: ShrunkWhitening
     first_layer: FirstLayer
     activation: str
     feature_weights: NDArray

@@ -1,28 +1,25 @@
 """The scikit-learn estimator."""
 
 import warnings
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import (
-    BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
     RegressorMixin,
     TransformerMixin,
 )
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
+from surefit.features.base import FeatureEstimator, check_targets
 from surefit.features.layerwise.first_layer import ACTIVATIONS
 from surefit.features.layerwise.training import train
 from surefit.runtime.errors import InputError
 from surefit.runtime.memory import require_memory
 from surefit.runtime.validation import (
-    MAX_TARGET,
     check_choice,
-    check_finite,
     check_positive,
     check_rows,
     is_count,
@@ -33,7 +30,7 @@ _ALPHAS = np.array([1e2, 1e1, 1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6])
 
 
 class LayerwiseRegressor(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, BaseEstimator
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, FeatureEstimator
 ):
     """A three-layer network that learns one nonlinear feature, and then a function of it.
 
@@ -90,32 +87,22 @@ class LayerwiseRegressor(
         self.alpha, self.n_steps, self.batch_size = alpha, n_steps, batch_size
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn the feature and the link, for one target. Warns if they predict nothing."""
+    def _fit(self, X: NDArray, y: ArrayLike) -> None:
         self._check_settings()
         alphas = _ALPHAS
         if self.alpha != "auto":
             alphas = np.array([check_positive("alpha", self.alpha, ', which is not "auto"')])
-        if y is None:
-            raise InputError("This model requires y to be passed, but the target y is None.")
-        rows = check_rows(self, X, reset=True)
-        targets = column_or_1d(y, dtype=np.float64, warn=True)
-        check_consistent_length(rows, targets)
-        remedy = "Leave out the rows that have no target."
-        check_finite(targets[:, None], "y", remedy, limit=MAX_TARGET)
+        targets = check_targets(X, y)
         count = None if self.n_random_features == "infinite" else int(self.n_random_features)
-        n, d = rows.shape
+        n, d = X.shape
         require_memory(
             n * (28 * d + 128) + (count or 0) * (4 * d + 64) + 12 * int(self.width) ** 2,
             purpose=f"n_random_features={self.n_random_features!r} and width={self.width}, on "
             f"{n:,} rows of {d:,} columns,",
             remedy="Lower one of the four.",
         )
-        seed = self.random_state
-        if not isinstance(seed, np.random.Generator):
-            seed = check_random_state(seed).randint(2**31 - 1)
         trained = train(
-            rows,
+            X,
             targets,
             activations=("relu", "abs") if self.activation == "auto" else (self.activation,),
             n_random_features=count,
@@ -123,7 +110,7 @@ class LayerwiseRegressor(
             alphas=alphas,
             n_steps=int(self.n_steps),
             batch_size=None if self.batch_size is None else int(self.batch_size),
-            rng=np.random.default_rng(seed),
+            rng=self._rng(),
         )
         self.network_, self.activation_ = trained.network, trained.network.activation
         self.alpha_, self.validation_score_ = trained.alpha, trained.score
@@ -134,9 +121,8 @@ class LayerwiseRegressor(
                 f"{n - n // 2:,} held-out rows. Give more rows, or try another activation, a "
                 "larger width or n_steps, or TabularRegressor.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
-        return self
 
     def transform(self, X: ArrayLike) -> NDArray:
         """The learned feature, (n, 1). On the second half it has mean 0 and variance 1."""

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from surefit.features.columns import centres_and_scales
 from surefit.features.layerwise.first_layer import FirstLayer
 from surefit.features.layerwise.further_steps import MiddleLayer, unit_scale
 from surefit.features.layerwise.link import Link
 from surefit.features.layerwise.network import LayerwiseNetwork
-from surefit.features.layerwise.whitening import Whitening, centres_and_scales
+from surefit.features.layerwise.whitening import ShrunkWhitening
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ def train(
     rng: np.random.Generator,
 ) -> Trained:
     """The best of `activations` after one step takes the rest. No count of features is infinity."""
-    whitening = Whitening.of(X)
+    whitening = ShrunkWhitening.of(X)
     (level,), (scale,) = centres_and_scales(y[:, None])
     Z, y = whitening(X).astype(np.float32), (y - level) * scale
     order = rng.permutation(len(y))  # Tables often come sorted.

@@ -1,4 +1,8 @@
-"""Rows brought near the setting of the theory: centred, and as wide in every direction."""
+"""Rows brought near the setting of the theory: centred, and about as wide in every direction.
+
+Exact whitening would not do: a random first layer weighs all directions alike, so it would drown
+in those that hold only noise.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,15 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.covariance import ledoit_wolf_shrinkage
 
-_ROUNDING = 16 * np.finfo(np.float64).eps
-_LEAST_RANGE, _FARTHEST = 1e-200, 1e20  # Between them, no later product overflows.
+from surefit.features.columns import centres_and_scales
+
+_FARTHEST = 1e20  # Within it, no later product overflows.
+_OVERHANG = 2.0  # Beyond sqrt(columns). Under 1 Gaussian row in 300 is longer.
 _LEAST_SHRINKAGE = 1e-4
 _MOST_DECORRELATED = 2048  # Columns. The eigenvectors' cost is cubic in them.
 
 
 @dataclass(frozen=True, eq=False)
-class Whitening:
-    """`(x - centre) * scale`, then stretched by `1 + stretch` (k,) along `axes` (features, k)."""
+class ShrunkWhitening:
+    """`(x - centre) * scale`, then stretched by `1 + stretch` (k,) along `axes` (features, k).
+
+    A row that is then far longer than the rest is shortened.
+    """
 
     centre: NDArray
     scale: NDArray
@@ -48,18 +57,7 @@ class Whitening:
         Z *= self.scale
         Z.clip(-_FARTHEST, _FARTHEST, out=Z)
         Z += (Z @ self.axes * self.stretch) @ self.axes.T
+        # The kernel grows with a row's length, so a few outliers would become the feature.
+        longest = np.sqrt(Z.shape[1]) + _OVERHANG
+        Z *= (longest / np.maximum(np.sqrt(np.vecdot(Z, Z)), longest))[:, None]
         return Z
-
-
-def centres_and_scales(X: NDArray, rounding: float = _ROUNDING) -> tuple[NDArray, NDArray]:
-    """Each column's mean, and 1 over its standard deviation, or 0 if it varies only by rounding."""
-    low, high = X.min(axis=0), X.max(axis=0)
-    live = high - low > np.maximum(rounding * np.maximum(-low, high), _LEAST_RANGE)
-    width = np.where(live, high - low, np.inf)
-    # On the unit interval, squares neither overflow nor underflow.
-    position = X - low
-    position /= width
-    width[~live] = 0
-    spread = width * position.std(axis=0)
-    scale = np.divide(1, spread, out=np.zeros_like(spread), where=live)
-    return low + width * position.mean(axis=0), scale

@@ -2,17 +2,18 @@
 
 import warnings
 from numbers import Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_expit, log_softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_consistent_length, check_random_state
+from sklearn.utils import check_consistent_length
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from surefit.features.base import FeatureEstimator
 from surefit.features.leaky.network import LeakyNetwork
 from surefit.features.leaky.rows import TrainingRows
 from surefit.features.leaky.training import MAX_LEARNING_RATE, Descent, Rules, mean_loss, train
@@ -41,7 +42,7 @@ def _has_probabilities(classifier: "LeakyHingeClassifier") -> bool:
     return True
 
 
-class LeakyHingeClassifier(ClassifierMixin, BaseEstimator):
+class LeakyHingeClassifier(ClassifierMixin, FeatureEstimator):
     """A two-layer leaky ReLU network, trained by subgradient descent until it fits every label.
 
     The output weights are fixed at -1 and +1, and there is no penalty and no certificate. With more
@@ -117,16 +118,6 @@ class LeakyHingeClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Train on numeric rows. A fit that fails leaves an earlier one in place."""
-        before = vars(self).copy()
-        try:
-            self._fit(X, y)
-        except BaseException:
-            self.__dict__ = before
-            raise
-        return self
-
     def decision_function(self, X: ArrayLike) -> NDArray:
         """The network's outputs: (n,) in favour of `classes_[1]`, or (n, classes)."""
         check_is_fitted(self, "network_")
@@ -152,19 +143,13 @@ class LeakyHingeClassifier(ClassifierMixin, BaseEstimator):
         scores = self.decision_function(X)
         return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
-    def _fit(self, X: ArrayLike, y: ArrayLike) -> None:
+    def _fit(self, X: NDArray, y: ArrayLike) -> None:
         rules, deadline = self._rules(), Deadline(self.max_time)
-        if y is None:
-            raise InputError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
-        rows = TrainingRows.of(check_rows(self, X, reset=True), fit_intercept=self.fit_intercept)
+        rows = TrainingRows.of(X, fit_intercept=self.fit_intercept)
         signs = self._signs(y, rows.X)
         work = len(signs) * len(rows.X) * rules.width * (rows.X.shape[1] + _NEURON_COST)
         max_iter = int(self.max_iter or np.clip(_WORK / work, _FEWEST_STEPS, _MOST_STEPS))
-        rng = self.random_state
-        if not isinstance(rng, np.random.Generator):
-            rng = np.random.default_rng(check_random_state(rng).randint(2**31 - 1))
+        rng = self._rng()
 
         with (
             interruptible(),

@@ -6,18 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from surefit.features.columns import centres_and_spreads
+
 # Of the largest singular value. A column copied through float32 differs by less than this.
 _RANK_TOLERANCE = 1e-6
-
-
-def centre(values: NDArray) -> tuple[NDArray, NDArray]:
-    """Each column's mean and standard deviation, which is 0 if it varies only by rounding."""
-    mean = values[0] + (values - values[0]).mean(axis=0)
-    offsets = values - mean
-    peak = np.abs(offsets).max(axis=0)
-    varies = peak > 4 * np.spacing(np.abs(mean))
-    offsets /= np.where(varies, peak, 1)  # Or tiny columns would have squares of zero.
-    return mean, varies * peak * np.sqrt(np.mean(offsets**2, axis=0))
 
 
 def unit(W: NDArray) -> NDArray:
@@ -38,9 +30,9 @@ class Whitening:
 
     @classmethod
     def of(cls, X: NDArray) -> Self:
-        mean, spread = centre(X)
+        mean, spread = centres_and_spreads(X)
         # The rank is judged on standardised columns, so that no unit of measure decides it.
-        inverse = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-290)
+        inverse = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
         U, sizes, Vt = np.linalg.svd((X - mean) * inverse, full_matrices=False)
         rank = int(np.sum(sizes > _RANK_TOLERANCE * sizes[0]))
         root = np.sqrt(len(X))

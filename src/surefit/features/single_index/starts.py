@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.features.index.whitening import Whitening, unit
+from surefit.features.single_index.whitening import Whitening, unit
 from surefit.runtime.deadline import Deadline
 
 _SLICES = 10

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.descent.first_order import Recipe, minimize
-from surefit.features.index.whitening import Whitening, unit
+from surefit.features.single_index.whitening import Whitening, unit
 from surefit.runtime.deadline import Deadline
 
 METHODS = ("spherical", "normalized", "preconditioned")

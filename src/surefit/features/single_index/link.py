@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 _REACH = 4.0  # The kinks lie within so many standard deviations of the mean.
 _BLOCK_ENTRIES = 2**17
@@ -44,11 +44,15 @@ class Hinges:
 
 @dataclass(frozen=True, eq=False)
 class Link:
+    """`relu(T @ hinges.weights + hinges.bias) @ coef + intercept`, for projections T (n, k)."""
+
     hinges: Hinges
     coef: NDArray
     intercept: float
 
-    def __call__(self, T: NDArray) -> NDArray:
+    def __call__(self, T: ArrayLike) -> NDArray:
+        T = np.asarray(T, dtype=np.float64)
+        T = T[:, None] if T.ndim == 1 else T
         return np.concatenate([self.coef @ H for _, H in self.hinges.blocks(T)]) + self.intercept
 
     def with_slopes(self, T: NDArray) -> tuple[NDArray, NDArray]:

@@ -1,29 +1,28 @@
 """A target that depends on the rows through one direction, or a few."""
 
 import warnings
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import (
-    BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
     RegressorMixin,
     TransformerMixin,
 )
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from surefit.features.index.directions import Directions, Search
-from surefit.features.index.link import Hinges, Link, tuned_link
-from surefit.features.index.neuron import METHODS
-from surefit.features.index.whitening import Whitening, centre, unit
+from surefit.features.base import FeatureEstimator, check_targets
+from surefit.features.columns import centres_and_spreads
+from surefit.features.single_index.directions import Directions, Search
+from surefit.features.single_index.link import Link, tuned_link
+from surefit.features.single_index.neuron import METHODS
+from surefit.features.single_index.whitening import Whitening, unit
 from surefit.runtime.deadline import Deadline, interruptible
 from surefit.runtime.errors import InputError
 from surefit.runtime.validation import (
     check_choice,
-    check_finite,
     check_positive,
     check_rows,
     is_count,
@@ -31,7 +30,7 @@ from surefit.runtime.validation import (
 
 
 class SingleIndexRegressor(
-    ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, BaseEstimator
+    ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, FeatureEstimator
 ):
     """Fit `y = g(direction . x)`: first the direction, by descent, and then the link g.
 
@@ -63,8 +62,8 @@ class SingleIndexRegressor(
         Of length 1, in the units of X. One that the data cannot supply is zero.
     mean_, scale_ : (features,), (n_directions,)
         `transform(X)` is `(X - mean_) @ direction_.T / scale_`.
-    link_weights_, link_bias_, link_coef_, intercept_ : (n_directions, m), (m,), (m,), float
-        `predict(X)` is `relu(transform(X) @ link_weights_ + link_bias_) @ link_coef_ + intercept_`.
+    link_ : callable
+        The learned g: `predict(X)` is `link_(transform(X))`.
     n_iter_ : int
         The steps of the longest descent that led to the fit.
     """
@@ -88,11 +87,9 @@ class SingleIndexRegressor(
         self.max_time = max_time
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """X is (n, features) and y is (n,). Neither needs scaling."""
-        search = self._search()
-        X, y = self._training_set(X, y)
-        mean, spread = (value.item() for value in centre(y[:, None]))
+    def _fit(self, X: NDArray, y: ArrayLike) -> None:
+        search, y = self._search(X.shape[1]), check_targets(X, y)
+        mean, spread = (value.item() for value in centres_and_spreads(y[:, None]))
         y = (y - mean) / spread if spread else np.zeros(len(y))
         white = Whitening.of(X)
         with interruptible():
@@ -103,20 +100,18 @@ class SingleIndexRegressor(
         k = found.W.shape[1]
         W = np.pad(unit(found.W), [(0, 0), (0, self.n_directions - k)])
         T = (X - white.mean) @ W
-        scale = centre(T)[1]
+        scale = centres_and_spreads(T)[1]
         self.mean_, self.scale_ = white.mean, np.where(scale > 0, scale, 1.0)
         # A direction's sign is free, so let the target rise with it.
         signs = np.where(y @ T < 0, -1.0, 1.0)
         self.direction_ = (W * signs).T.copy() if self.n_directions > 1 else W[:, 0] * signs
         link, error = tuned_link(T * signs / self.scale_, y, spent=2 * k * white.rank)
-        self.link_weights_, self.link_bias_ = link.hinges.weights, link.hinges.bias
-        self.link_coef_, self.intercept_ = spread * link.coef, mean + spread * link.intercept
+        self.link_ = Link(link.hinges, spread * link.coef, mean + spread * link.intercept)
         self.n_iter_ = max(found.steps, 1)
 
         predicts = error < 0.99 if found.predicts is None else found.predicts
         if spread and (doubt := self._doubt(white, k, predicts, stopped)):
-            warnings.warn(doubt, ConvergenceWarning, stacklevel=2)
-        return self
+            warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
 
     def transform(self, X: ArrayLike) -> NDArray:
         """The projections (n, n_directions): standardised and uncorrelated on the training rows."""
@@ -125,9 +120,7 @@ class SingleIndexRegressor(
     def predict(self, X: ArrayLike) -> NDArray:
         """The link of the projections, (n,). It is linear beyond the training rows."""
         T = self._project(X)
-        return Link(Hinges(self.link_weights_, self.link_bias_), self.link_coef_, self.intercept_)(
-            T
-        )
+        return self.link_(T)
 
     @property
     def _n_features_out(self) -> int:
@@ -139,7 +132,7 @@ class SingleIndexRegressor(
         rows = check_rows(self, X, reset=False)
         return (rows - self.mean_) @ np.atleast_2d(self.direction_).T / self.scale_
 
-    def _search(self) -> Search:
+    def _search(self, n_features: int) -> Search:
         check_choice("method", self.method, ("auto", *METHODS))
         check_choice("init", self.init, ("auto", "random", "pca"))
         for name in "n_directions", "max_iter":
@@ -147,30 +140,13 @@ class SingleIndexRegressor(
                 raise InputError(f"{name}={getattr(self, name)!r}. Give a positive whole number.")
         rate = check_positive("learning_rate", self.learning_rate)
         limit = None if self.max_time is None else check_positive("max_time", self.max_time)
-        seed = self.random_state
-        if not isinstance(seed, np.random.Generator):
-            seed = check_random_state(seed).randint(2**31 - 1)
-        rng, clock = np.random.default_rng(seed), Deadline(limit)
+        if self.n_directions > n_features:
+            raise InputError(
+                f"n_directions={self.n_directions}, but X has {n_features} feature(s). Ask for no "
+                "more directions than columns."
+            )
+        rng, clock = self._rng(), Deadline(limit)
         return Search(self.method, self.n_directions, self.init, rate, self.max_iter, rng, clock)
-
-    def _training_set(self, X: ArrayLike, y: ArrayLike) -> tuple[NDArray, NDArray]:
-        if y is None:
-            raise InputError(
-                "SingleIndexRegressor requires y to be passed, but the target y is None."
-            )
-        rows = check_rows(self, X, reset=True)
-        targets = check_array(
-            y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name="y"
-        )
-        targets = column_or_1d(targets, warn=True)
-        check_consistent_length(rows, targets)
-        check_finite(targets[:, None], "y", "Leave out the rows that have no target.")
-        if self.n_directions > rows.shape[1]:
-            raise InputError(
-                f"n_directions={self.n_directions}, but X has {rows.shape[1]} feature(s). Ask for "
-                "no more directions than columns."
-            )
-        return rows, targets
 
     def _doubt(self, white: Whitening, k: int, predicts: bool, stopped: bool) -> str | None:
         """The gravest reason to distrust the fit, if there is one."""

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.descent.lbfgs import lbfgs
-from surefit.features.index.link import Hinges, ridge_link
-from surefit.features.index.starts import moment_starts, wave_starts
-from surefit.features.index.whitening import Whitening, unit
+from surefit.features.single_index.link import Hinges, ridge_link
+from surefit.features.single_index.starts import moment_starts, wave_starts
+from surefit.features.single_index.whitening import Whitening, unit
 from surefit.runtime.deadline import Deadline
 
 _PENALTY = 0.01

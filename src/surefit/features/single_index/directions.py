@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.features.index.link import tuned_link
-from surefit.features.index.neuron import train_neuron
-from surefit.features.index.pursuit import Found, Profile, pursue
-from surefit.features.index.starts import shrunken_starts, slice_moments
-from surefit.features.index.whitening import Whitening, unit
+from surefit.features.single_index.link import tuned_link
+from surefit.features.single_index.neuron import train_neuron
+from surefit.features.single_index.pursuit import Found, Profile, pursue
+from surefit.features.single_index.starts import shrunken_starts, slice_moments
+from surefit.features.single_index.whitening import Whitening, unit
 from surefit.runtime.deadline import Deadline
 
 _HELD_SHARE, _MOST_HELD, _FEWEST_HELD = 0.15, 2000, 3
