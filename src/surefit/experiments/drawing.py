@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
 
@@ -18,3 +19,11 @@ def median_and_range(ax: Axes, table: DataFrame, x: str, y: str, **style: Any) -
         summary.index, summary["min"], summary["max"], color=line.get_color(), alpha=0.18, lw=0
     )
     ax.grid(True, alpha=0.25)
+
+
+def shared_legend(figure: Figure, ax: Axes, columns: int = 5) -> None:
+    """One panel's entries, under the whole figure."""
+    entries = ax.get_legend_handles_labels()
+    figure.legend(
+        *entries, loc="outside lower center", ncols=columns, frameon=False, fontsize="small"
+    )

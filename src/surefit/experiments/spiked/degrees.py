@@ -7,70 +7,74 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from surefit.experiments.cache import Row
+from surefit.experiments.drawing import shared_legend
 from surefit.experiments.experiment import Claim, Experiment
 from surefit.experiments.lab import Lab, grid
-from surefit.experiments.spiked.recovery import ladder, rows_needed
+from surefit.experiments.spiked.recovery import FAMILIES, ladder, rows_needed
 from surefit.experiments.trends import log_log_slope
 from surefit.plot.canvas import BLUE, PLUM, VERMILLION
 
-# With the signs that they have in a ReLU, which has no third degree.
-_LINKS = {1: "hermite1", 2: "hermite2", 4: "-hermite4"}
 
-
-def _cell(degree: int, spiked: bool, features: int, seeds: int) -> list[Row]:
-    model = {"n_features": features, "spike": features * spiked, "link": _LINKS[degree]}
-    return ladder(features, 256 * features, seeds, **model)
+def _cell(family: str, degree: int, spiked: bool, features: int, seeds: int) -> list[Row]:
+    model = {"n_features": features, "spike": features * spiked, "link": FAMILIES[family][degree]}
+    return ladder(features, 512 * features, seeds, **model)
 
 
 def measure(lab: Lab) -> pd.DataFrame:
     degrees, features, seeds = (
-        ([1, 4], [8, 48], 5) if lab.quick else (_LINKS, [16, 32, 64, 128], 12)
+        ([1, 4], [8, 48], 6) if lab.quick else ([1, 2, 4], [8, 16, 32, 64], 24)
     )
-    settings = grid(degree=degrees, spiked=[False, True], features=features, seeds=[seeds])
-    return lab.run(_cell, settings)
+    cells = grid(family=FAMILIES, degree=degrees, spiked=[False, True], features=features)
+    return lab.run(_cell, [cell | {"seeds": seeds} for cell in cells])
+
+
+def _needed(table: pd.DataFrame) -> pd.DataFrame:
+    return rows_needed(table, ["family", "spiked", "degree", "features"])
 
 
 def judge(table: pd.DataFrame) -> Iterator[Claim]:
-    cells = rows_needed(table, ["spiked", "degree", "features"])
-    lines = dict(list(cells.groupby(["spiked", "degree"])))
-    slope = {key: log_log_slope(line, "features", "rows") for key, line in lines.items()}
-    known = 1 if cells[cells.spiked].reached.all() else np.nan
-    yield Claim(
-        "Without a spike, the rows needed grow faster with d for degree 4 than for degree 1 (the "
-        "difference of the log-log slopes).",
-        slope[False, 4] - slope[False, 1],
-        ">=",
-        0.5,
-    )
-    yield Claim(
-        "With an aligned spike of size d, they do not (the same difference).",
-        known * (slope[True, 4] - slope[True, 1]),
-        "<",
-        0.5,
-    )
-    yield Claim(
-        "For degree 4, the spike saves most of the rows (the ratio, at the largest d).",
-        known * lines[False, 4].rows.iloc[-1] / lines[True, 4].rows.iloc[-1],
-        ">=",
-        4,
-    )
+    for family, cells in _needed(table).groupby("family"):
+        lines = dict(list(cells.groupby(["spiked", "degree"])))
+        slope = {key: log_log_slope(line, "features", "rows") for key, line in lines.items()}
+        known = 1 if cells[cells.spiked].reached.all() else np.nan
+        yield Claim(
+            f"For {family} links without a spike, the rows needed grow faster with d for degree 4 "
+            "than for degree 1 (the difference of the log-log slopes).",
+            slope[False, 4] - slope[False, 1],
+            ">=",
+            0.5,
+        )
+        yield Claim(
+            f"For {family} links with an aligned spike of size d, they do not (the same "
+            "difference).",
+            known * (slope[True, 4] - slope[True, 1]),
+            "<",
+            0.5,
+        )
+        yield Claim(
+            f"For the {family} link of degree 4, the spike saves most of the rows (the ratio, at "
+            "the largest d).",
+            known * lines[False, 4].rows.iloc[-1] / lines[True, 4].rows.iloc[-1],
+            ">=",
+            4,
+        )
 
 
 def draw(table: pd.DataFrame, figure: Figure) -> None:
-    cells = rows_needed(table, ["spiked", "degree", "features"])
-    axes, colours = figure.subplots(1, 2, sharey=True), {1: BLUE, 2: PLUM, 4: VERMILLION}
-    for (spiked, degree), line in cells.groupby(["spiked", "degree"]):
-        ax, short = axes[int(spiked)], line[~line.reached]
-        label = f"degree {degree}: slope {log_log_slope(line, 'features', 'rows'):.2f}"
-        ax.loglog(line.features, line.rows, "o-", color=colours[degree], ms=4, label=label)
-        if len(short):
-            ax.plot(short.features, short.rows, "^", color=colours[degree], label="at least")
-    for ax, title in zip(axes, ("no spike", "an aligned spike of size d"), strict=True):
+    panels, colours = figure.subplots(1, 2, sharey=True), {1: BLUE, 2: PLUM, 4: VERMILLION}
+    for ax, (family, cells) in zip(panels, _needed(table).groupby("family"), strict=True):
+        for (degree, spiked), line in cells.groupby(["degree", "spiked"]):
+            label = f"degree {degree}, {'spike of size d' if spiked else 'no spike'}"
+            style = {"color": colours[degree], "ms": 4, "label": label}
+            ax.loglog(line.features, line.rows, "o-" if spiked else "o--", **style)
+            for cell in line[~line.reached].itertuples():
+                ax.annotate("at least ", (cell.features, cell.rows), ha="right", size="small")
         ax.set_xticks(cells.features.unique(), cells.features.unique())
         ax.set_xticks([], minor=True)
-        ax.set(title=title, xlabel="d")
-        ax.legend(frameon=False, fontsize="small")
-    axes[0].set_ylabel("rows at which half the runs succeed")
+        ax.set_xlabel("d")
+        ax.set_title(f"{family.capitalize()} links", size="medium")
+    panels[0].set_ylabel("rows at which half the runs succeed")
+    shared_legend(figure, ax, columns=table.degree.nunique())
 
 
 EXPERIMENT = Experiment("degrees", measure, judge, draw)

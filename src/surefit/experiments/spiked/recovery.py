@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from surefit.datasets import make_spiked
 from surefit.experiments.cache import Row
@@ -15,6 +16,19 @@ from surefit.runtime.deadline import Deadline
 
 FOUND = 0.9  # The whitened overlap above which the direction counts as found.
 COLOURS = {"spherical": VERMILLION, "normalized": BLUE, "preconditioned": PLUM, "auto": INK}
+
+
+def _bounded_fourth(z: NDArray) -> NDArray:
+    """The second Hermite coefficient of cos(w z) goes as w^2 exp(-w^2 / 2), so these two cancel."""
+    return np.cos(z) - np.exp(1.5) / 4 * np.cos(2 * z)
+
+
+# Links by their lowest Hermite degree, with the sign that it has in a ReLU, which has no third.
+# A polynomial's few huge targets point at the direction, a shortcut that bounded links close.
+FAMILIES: dict[str, dict[int, Any]] = {
+    "Hermite": {1: "hermite1", 2: "hermite2", 4: "-hermite4"},
+    "bounded": {1: np.sin, 2: lambda z: -np.cos(z), 4: _bounded_fourth},
+}
 
 
 def fitted_overlap(rows: int, seed: int, method: str, init: str = "auto", **model: Any) -> float:

@@ -14,17 +14,17 @@ from surefit.datasets import make_spiked
 from surefit.descent.first_order import Recipe
 from surefit.experiments.baselines import DenseModel, Task, train
 from surefit.experiments.cache import Row
-from surefit.experiments.drawing import median_and_range
+from surefit.experiments.drawing import median_and_range, shared_legend
 from surefit.experiments.experiment import Claim, Experiment
 from surefit.experiments.lab import Lab, grid
 from surefit.experiments.spiked.recovery import COLOURS
 from surefit.features.single_index.regressor import SingleIndexRegressor
-from surefit.plot.canvas import BLUE, VERMILLION
+from surefit.plot.canvas import GREY, VERMILLION
 
 _FEATURES, _VALIDATION_ROWS, _TEST_ROWS, _BATCH_ROWS = 32, 2000, 4000, 64
 _KERNEL, _NETWORK = "kernel ridge", "two layers"
-_LINES = {name: COLOURS[name] for name in ("auto", "preconditioned")}
-_LINES |= {_KERNEL: VERMILLION, _NETWORK: BLUE}
+_LINES = {name: COLOURS[name] for name in ("auto", "normalized", "preconditioned")}
+_LINES |= {_KERNEL: VERMILLION, _NETWORK: GREY}
 
 # Each setting that a model tries, with its predictions for the unseen rows.
 Tries = Iterator[tuple[str, NDArray]]
@@ -124,7 +124,7 @@ def draw(table: pd.DataFrame, figure: Figure) -> None:
         ax.set_xticks(runs.rows.unique(), runs.rows.unique())
         ax.set_xticks([], minor=True)
     axes[0].set_ylabel("test error over the target's variance")
-    axes[0].legend(frameon=False, fontsize="small")
+    shared_legend(figure, ax)
 
 
 EXPERIMENT = Experiment("rivals", measure, judge, draw)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from surefit.experiments.cache import Row
@@ -79,8 +78,3 @@ def log_axes(ax: Axes, places: pd.Series, label: str, ylabel: str = ERROR) -> No
     ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     ax.yaxis.set_major_formatter("{x:g}")
     ax.yaxis.set_minor_formatter("")
-
-
-def shared_legend(figure: Figure, ax: Axes) -> None:
-    entries = ax.get_legend_handles_labels()
-    figure.legend(*entries, loc="outside lower center", ncols=5, frameon=False, fontsize="small")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 from matplotlib.figure import Figure
 
-from surefit.experiments.drawing import median_and_range
+from surefit.experiments.drawing import median_and_range, shared_legend
 from surefit.experiments.experiment import Claim, Experiment
 from surefit.experiments.lab import Lab, grid
 from surefit.experiments.three_layer.contest import (
@@ -15,7 +15,6 @@ from surefit.experiments.three_layer.contest import (
     finals,
     log_axes,
     ours,
-    shared_legend,
 )
 from surefit.experiments.three_layer.trials import RBF
 from surefit.plot.canvas import VERMILLION

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 from matplotlib.figure import Figure
 
+from surefit.experiments.drawing import shared_legend
 from surefit.experiments.experiment import Claim, Experiment
 from surefit.experiments.lab import Lab, grid
 from surefit.experiments.three_layer.contest import (
@@ -13,7 +14,6 @@ from surefit.experiments.three_layer.contest import (
     draw_methods,
     error_ratio,
     finals,
-    shared_legend,
 )
 from surefit.experiments.three_layer.trials import LAYERWISE, NTK, RBF, TOGETHER, TWO_LAYERS
 
