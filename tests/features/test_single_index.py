@@ -77,6 +77,12 @@ def test_the_top_component_is_a_start(method):
     assert truth.overlap(fit(X, y, method=method, init="pca").direction_) > 0.9
 
 
+def test_one_far_row_does_not_throw_the_link_off_beyond_it():
+    X, y, _ = sample(5600, 32, "-hermite4", spike=0)
+    model = fit(X[:1600], y[:1600], "ignore", method="preconditioned")
+    assert model.score(X[1600:], y[1600:]) > 0.5
+
+
 def test_several_directions_share_one_link():
     X = np.random.default_rng(0).normal(size=(900, 5))
     y = X[:, 0] * X[:, 1]

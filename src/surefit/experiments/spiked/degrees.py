@@ -67,13 +67,15 @@ def draw(table: pd.DataFrame, figure: Figure) -> None:
             label = f"degree {degree}, {'spike of size d' if spiked else 'no spike'}"
             style = {"color": colours[degree], "ms": 4, "label": label}
             ax.loglog(line.features, line.rows, "o-" if spiked else "o--", **style)
-            for cell in line[~line.reached].itertuples():
-                ax.annotate("at least ", (cell.features, cell.rows), ha="right", size="small")
+            short = line[~line.reached]
+            ax.plot(short.features, short.rows, "^", color=colours[degree], ms=9)
         ax.set_xticks(cells.features.unique(), cells.features.unique())
         ax.set_xticks([], minor=True)
         ax.set_xlabel("d")
         ax.set_title(f"{family.capitalize()} links", size="medium")
     panels[0].set_ylabel("rows at which half the runs succeed")
+    if not _needed(table).reached.all():
+        panels[0].text(0.03, 0.92, "A triangle is a lower bound", transform=panels[0].transAxes)
     shared_legend(figure, ax, columns=table.degree.nunique())
 
 

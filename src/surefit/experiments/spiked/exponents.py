@@ -63,7 +63,7 @@ def judge(table: pd.DataFrame) -> Iterator[Claim]:
 
 
 def draw(table: pd.DataFrame, figure: Figure) -> None:
-    titles = {"large": "d from a million to a million million", "small": "d from 32 to 1,024"}
+    titles = {"large": "d from 1e6 to 1e12", "small": "d from 32 to 1,024"}
     axes, fine = figure.subplots(1, 2, sharey=True), np.linspace(0, 1, 101)
     for ax, (sizes, title) in zip(axes, titles.items(), strict=True):
         groups = table[table.sizes == sizes].groupby("r1")

@@ -71,8 +71,8 @@ def draw(table: pd.DataFrame, figure: Figure) -> None:
             right.plot(middle, color=colour, label=method)
             right.fill_between(range(len(low)), low, high, color=colour, alpha=0.18, lw=0)
     left.set_xticks(range(len(labels)), labels)
-    left.set(title="a sample, in 32 dimensions", ylabel="whitened overlap with the target")
-    right.set(title="the expected loss, in 256 dimensions", xlabel="step")
+    left.set(title="A sample, in 32 dimensions", ylabel="whitened overlap with the target")
+    right.set(title="The expected loss, in 256 dimensions", xlabel="step")
     right.legend(frameon=False, fontsize="small", loc="center right")
     for ax in left, right:
         ax.axhline(FOUND, color=GREY, ls=":")

@@ -53,7 +53,7 @@ def judge(table: pd.DataFrame) -> Iterator[Claim]:
 def draw(table: pd.DataFrame, figure: Figure) -> None:
     panels, needed = figure.subplots(1, 2, sharey=True), _needed(table)
     # The darkest shades are left unused, so that the text stays readable.
-    shades = {"vmin": np.log(needed.rows.min()), "vmax": np.log(needed.rows.max()) + 1.5}
+    shades = {"vmin": np.log(needed.rows.min()), "vmax": np.log(needed.rows.max()) + 3.5}
     for ax, (family, cells) in zip(panels, needed.groupby("family"), strict=True):
         rows = cells.pivot(index="r1", columns="r2", values="rows")
         logs = np.log(rows.to_numpy(float))

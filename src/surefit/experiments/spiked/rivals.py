@@ -37,18 +37,18 @@ def _ours(X: NDArray, y: NDArray, unseen: NDArray, method: str, seed: int) -> Tr
 
 
 def _kernel_ridge(X: NDArray, y: NDArray, unseen: NDArray) -> Tries:
-    for gamma in 0.03, 0.1, 0.3, 1.0, 3.0:
+    for gamma in 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0:
         scaled = gamma / X.var(axis=0).sum()
         values, vectors = eigh(rbf_kernel(X, gamma=scaled), driver="evd")
         across, moments = rbf_kernel(unseen, X, gamma=scaled), (y - y.mean()) @ vectors
-        for ridge in np.logspace(-11, 2, 14):
-            weights = vectors @ (moments / (values + ridge))
+        for ridge in np.logspace(-14, 2, 17):
+            weights = vectors @ (moments / (np.maximum(values, 0) + ridge))
             yield f"gamma {gamma}, ridge {ridge:.0e}", y.mean() + across @ weights
 
 
 def _two_layers(X: NDArray, y: NDArray, unseen: NDArray, updates: int, seed: int) -> Tries:
     epochs = updates * _BATCH_ROWS // len(X)
-    for rate, decay in product([0.01, 0.05, 0.25], [1e-4, 1e-3, 1e-2]):
+    for rate, decay in product([0.01, 0.05, 0.25], [1e-5, 1e-4, 1e-3, 1e-2]):
         model = DenseModel(Task.of(X, y, alpha=decay), [64])
         recipe = Recipe("adam", rate, epochs, _BATCH_ROWS, warmup=0.05)
         run = train(model, recipe, seed=seed, snapshots={epochs // 16, epochs // 4})
@@ -119,11 +119,12 @@ def draw(table: pd.DataFrame, figure: Figure) -> None:
         for model, colour in _LINES.items():
             line = runs[runs.model == model]
             median_and_range(ax, line, "rows", "error", color=colour, label=model)
-        title = f"an aligned spike of size {spike}" if spike else "no spike"
-        ax.set(title=title, xscale="log", yscale="log", xlabel="rows")
+        title = f"An aligned spike of size {spike}" if spike else "No spike"
+        ax.set_title(title, size="medium")
+        ax.set(xscale="log", yscale="log", xlabel="rows")
         ax.set_xticks(runs.rows.unique(), runs.rows.unique())
         ax.set_xticks([], minor=True)
-    axes[0].set_ylabel("test error over the target's variance")
+    axes[0].set_ylabel("test error / variance of y")
     shared_legend(figure, ax)
 
 

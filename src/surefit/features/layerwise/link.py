@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from surefit.features.ridge import tuned_ridge
+
 _BLOCK_ENTRIES = 2**17
 
 
@@ -37,31 +39,9 @@ class Link:
         return np.concatenate([(F > 0) @ (self.signs * self.weights) for _, F in self._blocks(t)])
 
     def fitted(self, t: NDArray, y: NDArray, alphas: NDArray) -> tuple[Self, float, float]:
-        """The link of least leave-one-out error over `alphas`, with that alpha and that error.
-
-        Each minimises the mean squared error plus `alpha |weights|^2`.
-        """
-        n, level, width = len(t), y.mean(), len(self.biases)
-        means, gram, moments = np.zeros(width), np.zeros((width, width)), np.zeros(width)
-        for rows, F in self._blocks(t):
-            means += F.sum(axis=0) / n
-            gram += F.T @ F / n
-            moments += (y[rows] - level) @ F / n
-        variances, axes = np.linalg.eigh(gram - np.outer(means, means))
-        # Directions that hold only rounding error get no weight, however small alpha is.
-        kept = variances > 1e-12 * np.trace(gram)
-        axes, inverses = axes[:, kept], 1 / (variances[kept, None] + alphas)
-        solutions = (moments @ axes)[:, None] * inverses
-        errors = np.zeros(len(alphas))
-        for rows, F in self._blocks(t):
-            U = (F - means) @ axes
-            residuals = (y[rows] - level)[:, None] - U @ solutions
-            leverages = (1 + U**2 @ inverses) / n
-            errors += np.square(residuals / np.maximum(1 - leverages, 1e-8)).sum(axis=0) / n
-        best = errors.argmin()
-        weights = axes @ solutions[:, best]
-        link = replace(self, weights=weights, intercept=float(level - means @ weights))
-        return link, float(alphas[best]), float(errors[best])
+        """The link of least leave-one-out error over `alphas`, with that alpha and that error."""
+        fit = tuned_ridge(lambda: self._blocks(t), y, len(self.biases), alphas)
+        return replace(self, weights=fit.weights, intercept=fit.intercept), fit.alpha, fit.error
 
     def _blocks(self, t: NDArray) -> Iterator[tuple[slice, NDArray]]:
         size = max(_BLOCK_ENTRIES // (len(self.biases) + 1), 256)

@@ -7,9 +7,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from surefit.features.ridge import Blocks, moments, tuned_ridge
+
 _REACH = 4.0  # The kinks lie within so many standard deviations of the mean.
 _BLOCK_ENTRIES = 2**17
-_PENALTIES = np.logspace(-5, 4, 19)  # On the summed squared error.
+_PENALTIES = np.logspace(4, -5, 19)  # On the summed squared error.
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,38 +68,22 @@ class Link:
 
 def ridge_link(hinges: Hinges, T: NDArray, y: NDArray, penalty: float) -> Link:
     """Minimise the summed squared error plus `penalty * |coef|^2`."""
-    gram, moment, means = _moments(hinges, T, y)
-    gram.flat[:: len(gram) + 1] += penalty
-    coef = np.linalg.solve(gram, moment)
+    means, covariance, with_y = moments(_by_rows(hinges, T), y, len(hinges.bias))
+    covariance.flat[:: len(means) + 1] += penalty / len(y)
+    coef = np.linalg.solve(covariance, with_y)
     return Link(hinges, coef, float(y.mean() - means @ coef))
 
 
 def tuned_link(T: NDArray, y: NDArray, spent: int = 0) -> tuple[Link, float]:
-    """The link whose penalty generalised cross-validation prefers, and its estimated error.
+    """The link of least leave-one-out error, and an estimate of its mean squared error.
 
-    The estimate is a mean square, and allows for `spent` parameters that were fitted to make T.
+    The estimate allows for `spent` parameters that were fitted to make T.
     """
     n, k = T.shape
     hinges = Hinges.spread(100 if k == 1 else min(200 * k, 1000), k)
-    gram, moment, means = _moments(hinges, T, y)
-    values, vectors = np.linalg.eigh(gram)
-    values, moment = np.maximum(values, 0), moment @ vectors
-    inverses = 1 / (values + _PENALTIES[:, None])
-    gains = (inverses * (2 - values * inverses)) @ moment**2
-    errors, used = np.maximum(y.var() - gains / n, 1e-14 * y.var()), 1 + inverses @ values
-    # Plain cross-validation of this kind undersmooths now and then, and a weight of 1.4 cures it.
-    best = int(np.argmin(errors / np.maximum(1 - 1.4 * used / n, 1e-9) ** 2))
-    coef = vectors @ (inverses[best] * moment)
-    error = errors[best] / max(1 - (used[best] + spent) / n, 1e-9) ** 2
-    return Link(hinges, coef, float(y.mean() - means @ coef)), float(error)
+    fit = tuned_ridge(_by_rows(hinges, T), y, len(hinges.bias), _PENALTIES / n)
+    return Link(hinges, fit.weights, fit.intercept), fit.error / max(1 - spent / n, 1e-9) ** 2
 
 
-def _moments(hinges: Hinges, T: NDArray, y: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """The centred activations' products with themselves and with y, and their means."""
-    count, targets = len(hinges.bias), np.column_stack([y - y.mean(), np.ones(len(y))])
-    gram, sums = np.zeros((count, count)), np.zeros((count, 2))
-    for rows, H in hinges.blocks(T):
-        gram += H @ H.T
-        sums += H @ targets[rows]
-    means = sums[:, 1] / len(y)
-    return gram - np.outer(sums[:, 1], means), sums[:, 0], means
+def _by_rows(hinges: Hinges, T: NDArray) -> Blocks:
+    return lambda: ((rows, H.T) for rows, H in hinges.blocks(T))
