@@ -10,8 +10,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from surefit import SingleIndexRegressor
 from surefit.datasets import make_spiked
-from surefit.features.index.neuron import METHODS, Neuron
-from surefit.features.index.pursuit import Profile
+from surefit.features.single_index.neuron import METHODS, Neuron
+from surefit.features.single_index.pursuit import Profile
 
 
 def fit(X, y, doubts="error", **arguments):
@@ -77,6 +77,12 @@ def test_the_top_component_is_a_start(method):
     assert truth.overlap(fit(X, y, method=method, init="pca").direction_) > 0.9
 
 
+def test_one_far_row_does_not_throw_the_link_off_beyond_it():
+    X, y, _ = sample(5600, 32, "-hermite4", spike=0)
+    model = fit(X[:1600], y[:1600], "ignore", method="preconditioned")
+    assert model.score(X[1600:], y[1600:]) > 0.5
+
+
 def test_several_directions_share_one_link():
     X = np.random.default_rng(0).normal(size=(900, 5))
     y = X[:, 0] * X[:, 1]
@@ -91,9 +97,8 @@ def test_the_attributes_are_the_model():
     X, y, _ = sample()
     model = fit(X, y)
     T = ((X - model.mean_) @ model.direction_)[:, None] / model.scale_
-    hidden = np.maximum(T @ model.link_weights_ + model.link_bias_, 0)
     np.testing.assert_allclose(model.transform(X), T)
-    np.testing.assert_allclose(model.predict(X), hidden @ model.link_coef_ + model.intercept_)
+    np.testing.assert_allclose(model.predict(X), model.link_(T[:, 0]))
     assert np.linalg.norm(model.direction_) == pytest.approx(1)
     assert y @ T > 0
     model.set_output(transform="pandas")
