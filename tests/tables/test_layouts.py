@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from surefit import read_table
 from surefit.runtime.errors import InputError
+from surefit.tables import records
 
 HEADER = "city,area,rooms,price\n"
 TOP = "Zürich,77.5,3,1260.75\nNew York,102.25,5,2400.5\n"
@@ -175,6 +176,19 @@ def test_rows_past_the_examined_head_and_across_blocks(read):
     assert frame["a"].tolist() == list(range(25_000))
     assert frame["b"].isna().sum() == 1
     assert "line 20004" in warned
+
+
+@pytest.mark.parametrize("chunk", [1, 40, 300])
+def test_a_long_file_reads_the_same_wherever_it_is_cut(read, monkeypatch, chunk):
+    odd = [HEADER, "South,,,\n" + HEADER, "\n", "Total,1,2,3\n" + HEADER, "prices,in,the,east\n"]
+    row = '"Santa\nFe, NM",50.5,2,700.0\n'
+    content = HEADER + (TOP + BOTTOM) * 60 + "".join(line + TOP + row + BOTTOM * 4 for line in odd)
+    kept = HEADER + (TOP + BOTTOM) * 60 + (TOP + row + BOTTOM * 4) * len(odd)
+    _, report = read(content)
+    monkeypatch.setattr(records, "_CHUNK_LENGTH", chunk)
+    frame, warned = read(content)
+    pd.testing.assert_frame_equal(frame, pd.read_csv(io.StringIO(kept)))
+    assert warned == report
 
 
 def test_standard_input(monkeypatch):

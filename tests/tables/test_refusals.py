@@ -15,7 +15,8 @@ REFUSED = {
     "header only": ("a,b\n", "no rows"),
     "xlsx": (b"PK\x03\x04\x14\x00", "xlsx"),
     "parquet": (b"PAR1\x15\x04", "Parquet"),
-    "arff": ("% credit\n@relation r\n@attribute a numeric\n@data\n1\n", "ARFF"),
+    "xls": (b"\xd0\xcf\x11\xe0" + bytes(600), "xls workbook, or has a password"),
+    "gzipped twice": (gzip.compress(gzip.compress(ROWS.encode())), "twice"),
     "json": ('[{"a": 1}]', "JSON"),
     "binary": (bytes(range(256)) * 20, "binary"),
     "zeros": (bytes(5000), "binary"),
@@ -45,6 +46,8 @@ def test_bad_files(read, name):
         ({"decimal": "x"}, "decimal mark"),
         ({"header": 0}, "True or False"),
         ({"dayfirst": "yes"}, "True or False"),
+        ({"sheet": True}, "name or number"),
+        ({"separator": 9}, "as text"),
         ({"encoding": "klingon"}, "--encoding"),
         ({"encoding": "ascii"}, "--encoding"),
     ],
@@ -66,9 +69,10 @@ def test_options_read_what_detection_cannot(read):
         ("MAX_BYTES", 1000, ROWS),
         ("MAX_BYTES", 1500, gzip.compress(ROWS.encode())),
         ("MAX_CELLS", 500, ROWS),
+        ("MAX_ROWS", 299, ROWS),
         ("MAX_LINE_LENGTH", 8, ROWS),
     ],
-    ids=["bytes", "unpacked bytes", "cells", "line"],
+    ids=["bytes", "unpacked bytes", "cells", "rows", "line"],
 )
 def test_limits(read, monkeypatch, limit, value, content):
     monkeypatch.setattr(limits, limit, value)

@@ -58,6 +58,15 @@ def test_text_stays_as_written(column, cells):
     assert column(*cells)[0].tolist() == cells
 
 
+@pytest.mark.parametrize("odd", ["", "NA", "1e", "True", "1_0", "1e999", "nana"])
+@pytest.mark.parametrize("decimal", ".,")
+def test_long_columns_are_exact(column, odd, decimal):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=1000) * 10.0 ** rng.integers(-30, 30, 1000)
+    found, _ = column(*(repr(value).replace(".", decimal) for value in values.tolist()), odd)
+    np.testing.assert_array_equal(found, [*values, NAN])
+
+
 def test_large_integers_are_exact(column):
     assert column(2**62 + 1, 5)[0].tolist() == [2**62 + 1, 5]
 

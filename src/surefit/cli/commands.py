@@ -16,8 +16,8 @@ from surefit.experiments.catalogue import PAPERS
 def main() -> None:
     """Train ReLU networks on tables, each with a certificate that you can recheck.
 
-    FILE is delimited text, plain or gzipped, or - for standard input. The exit code is 0 for
-    success, 1 for a failed verification and 2 for bad input or usage.
+    FILE is delimited text, xlsx, ARFF or Parquet, plain or gzipped, or - for standard input. The
+    exit code is 0 for success, 1 for a failed verification and 2 for bad input or usage.
     """
 
 

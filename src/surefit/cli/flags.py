@@ -80,6 +80,7 @@ reading = _together(
     click.option("--separator", metavar="CHAR", help="Between cells: a character, tab or space."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--header/--no-header", default=None, help="Whether the file names its columns."),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet, or its number from 1."),
     click.option(
         "--dayfirst/--no-dayfirst", default=None, help="Whether 01/02/2024 is 1 February."
     ),

@@ -9,6 +9,7 @@ from surefit.cli.examples import report_notes
 from surefit.cli.requests import Reading
 from surefit.cli.terminal import aligned, counted, show
 from surefit.runtime.errors import InputError
+from surefit.tables.grid import Origin
 from surefit.tables.notes import excerpt, listed
 from surefit.tables.options import SEPARATOR_NAMES, ReadOptions
 from surefit.tables.schema import Kind
@@ -40,6 +41,7 @@ def _is_model_file(file: str) -> bool:
 
 def _describe_table(table: Table) -> tuple[dict[str, Any], list[str]]:
     grid, frame = table.grid, table.infer(table.names)
+    origin = grid.origin
     report_notes(table)
     kinds = {name: column_type.kind for name, column_type in table.types.items()}
     columns = [
@@ -54,8 +56,10 @@ def _describe_table(table: Table) -> tuple[dict[str, Any], list[str]]:
     result = {
         "rows": len(frame),
         "columns": columns,
-        "encoding": grid.encoding,
-        "separator": grid.separator,
+        "format": origin.format,
+        "encoding": origin.encoding,
+        "separator": origin.separator,
+        "sheet": origin.sheet,
         "header": grid.has_header,
         "row_names": grid.row_names is not None,
     }
@@ -63,14 +67,21 @@ def _describe_table(table: Table) -> tuple[dict[str, Any], list[str]]:
         (str(number), *map(str, column.values()), _values(frame[name], kinds[name]))
         for number, (name, column) in enumerate(zip(kinds, columns, strict=True), 1)
     ]
-    separator = SEPARATOR_NAMES.get(grid.separator, repr(grid.separator))
     return result, [
         f"{counted(len(frame), 'row')}, {counted(len(columns), 'column')}",
-        f"encoding {grid.encoding}, separator {separator}, "
-        f"{'with' if grid.has_header else 'no'} header",
+        f"{_describe_origin(origin)}, {'with' if grid.has_header else 'no'} header",
         "",
         *aligned([("", *columns[0], "values"), *rows]),
     ]
+
+
+def _describe_origin(origin: Origin) -> str:
+    if origin.separator is not None:
+        separator = SEPARATOR_NAMES.get(origin.separator, repr(origin.separator))
+        return f"encoding {origin.encoding}, separator {separator}"
+    if origin.sheet is not None:
+        return f"{origin.format}, sheet {excerpt(origin.sheet)}"
+    return f"{origin.format}, encoding {origin.encoding}" if origin.encoding else origin.format
 
 
 def _values(column: pd.Series, kind: Kind) -> str:

@@ -26,7 +26,12 @@ class Source:
     baseline_scores: dict[str, float] = field(default_factory=dict)
 
     def to_record(self) -> dict[str, Any]:
-        return asdict(self)
+        record = asdict(self)
+        # The schema has the sheet, as a preference. Earlier releases know it in neither place.
+        del record["options"]["sheet"]
+        if self.schema.sheet is None:
+            del record["schema"]["sheet"]
+        return record
 
 
 def load_model(path: str) -> tuple[Any, Source]:

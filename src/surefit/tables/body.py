@@ -1,20 +1,24 @@
 """The rows of a file, without the empty lines, repeated headers, remarks and totals among them."""
 
-from collections.abc import Iterable, Iterator
+import re
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from surefit.runtime.errors import InputError
+from surefit.tables.batches import Batch
 from surefit.tables.cells import is_missing, is_value
 from surefit.tables.heading import Heading, typed_cells
 from surefit.tables.notes import Notes
-from surefit.tables.records import Record
 
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
+_NO_DIGIT_FIRST = re.compile(r"\0[^-0-9\0]")
 _REMARK = "skipped as a title, remark or footer."
 
 
 def body_rows(
-    records: Iterable[Record], heading: Heading, separator: str, notes: Notes
-) -> Iterator[Record]:
+    batches: Iterable[Batch], heading: Heading, separator: str | None, notes: Notes
+) -> Iterator[Batch]:
     """The rows among the records that follow the heading, each with `heading.width` cells."""
     above = [cells for _, cells in heading.skipped]
     if heading.header and not all(map(is_value, heading.header[1])):
@@ -22,18 +26,22 @@ def body_rows(
     repeats = {_trimmed(cells) for cells in above}
     repeat_starts = {cells[0] for cells in above}
     # Empty lines, and lines that are a row or a remark depending on what comes next.
-    empty: list[int] = []
-    undecided: list[Record] = []
+    empty = array("i")
+    undecided: list[Batch] = []
     has_totals_as_rows = False
 
-    for line, cells in records:
+    for batch in _doubts_apart(batches, heading, repeat_starts):
+        line, cells, n_rows = batch
+        if n_rows > 1:
+            yield batch
+            continue
         if not any(cells):
             empty.append(line)
             continue
         follows_gap = bool(empty)
         for number in empty:
             notes.on_line(number, "skipped as empty.")
-        empty.clear()
+        del empty[:]
         if cells[0] in repeat_starts and _trimmed(cells) in repeats:
             notes.on_line(line, "skipped as a repeat of the title or header.")
             yield from _end_of_section(undecided, notes, is_last=False)
@@ -49,24 +57,62 @@ def body_rows(
             continue
         is_total = bool(heading.typed) and _is_total(cells) and not has_totals_as_rows
         if is_total or (is_lone and heading.width > 2 and 0 not in heading.typed):
-            undecided.append((line, cells))
+            undecided.append(Batch(line, cells))
             continue
         if undecided:
-            has_totals_as_rows |= any(_is_total(cells) for _, cells in undecided)
+            has_totals_as_rows |= any(_is_total(row.cells) for row in undecided)
             yield from undecided
             undecided.clear()
-        yield line, cells
+        yield Batch(line, cells)
     yield from _end_of_section(undecided, notes, is_last=True)
 
 
-def _end_of_section(undecided: list[Record], notes: Notes, *, is_last: bool) -> Iterator[Record]:
-    for line, cells in undecided:
-        if _is_total(cells):
-            notes.on_line(line, "skipped as a row of totals.")
-        elif is_last and " " not in cells[0].strip():
-            yield line, cells
+def _doubts_apart(
+    batches: Iterable[Batch], heading: Heading, repeat_starts: set[str]
+) -> Iterator[Batch]:
+    """The same records, where a batch of several is sure to be rows and to follow a row."""
+    for batch in batches:
+        if batch.n_rows == 1:
+            yield batch
+            continue
+        doubts = _doubtful_rows(batch, heading, repeat_starts)
+        # The row after a doubtful one comes alone too, because it settles what was undecided.
+        cuts = {0, 1, batch.n_rows}.union(*((row, row + 1, row + 2) for row in doubts))
+        for start, stop in pairwise(sorted(cuts - {batch.n_rows + 1})):
+            yield batch.rows(start, stop)
+
+
+def _doubtful_rows(batch: Batch, heading: Heading, repeat_starts: set[str]) -> Sequence[int]:
+    """Every row that `body_rows` might skip or hold back, judged from a few of its cells."""
+    width, cells = heading.width, batch.cells
+    if batch.width != width:
+        return range(batch.n_rows)
+    firsts, seconds, lasts = (cells[index::width] for index in (0, min(1, width - 1), width - 1))
+    # Each test of single rows comes after a quicker one of the whole batch.
+    doubts: list[int] = []
+    if not (all(firsts) and (all(seconds) or all(lasts))):
+        triples = enumerate(zip(firsts, seconds, lasts, strict=True))
+        doubts += [
+            row for row, (first, second, last) in triples if not (first and (second or last))
+        ]
+    if not repeat_starts.isdisjoint(firsts):
+        doubts += [row for row, first in enumerate(firsts) if first in repeat_starts]
+    if any(map("".join(firsts).lower().__contains__, _TOTALS)):
+        doubts += [row for row, first in enumerate(firsts) if first and _is_total([first])]
+    values = cells[heading.typed[0] :: width] if len(heading.typed) > 1 else []
+    if _NO_DIGIT_FIRST.search("\0".join(["", *values])):
+        doubts += [row for row, value in enumerate(values) if value[:1].isalpha()]
+    return doubts
+
+
+def _end_of_section(undecided: list[Batch], notes: Notes, *, is_last: bool) -> Iterator[Batch]:
+    for row in undecided:
+        if _is_total(row.cells):
+            notes.on_line(row.line, "skipped as a row of totals.")
+        elif is_last and " " not in row.cells[0].strip():
+            yield row
         else:
-            notes.on_line(line, _REMARK)
+            notes.on_line(row.line, _REMARK)
     undecided.clear()
 
 
@@ -103,7 +149,9 @@ def _is_remark(cells: list[str], heading: Heading, follows_gap: bool) -> bool:
     return follows_gap
 
 
-def _fitted(line: int, cells: list[str], width: int, separator: str, notes: Notes) -> list[str]:
+def _fitted(
+    line: int, cells: list[str], width: int, separator: str | None, notes: Notes
+) -> list[str]:
     # Between spaces an empty cell leaves no trace, so nobody can tell which one is missing.
     if any(cells[width:]) or (separator == " " and len(cells) < width):
         raise InputError(

@@ -1,11 +1,13 @@
-"""From a column of text to typed values."""
+"""From a raw column to typed values."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from surefit.runtime.errors import InputError
 from surefit.tables.cells import RawColumn, is_missing
@@ -15,6 +17,7 @@ from surefit.tables.grid import Grid
 from surefit.tables.notes import Notes, excerpt, listed
 from surefit.tables.numbers import parse_numbers, without_unit
 from surefit.tables.schema import ColumnType, Kind
+from surefit.tables.stored import StoredColumn
 
 _TRUTHS = {"true": True, "false": False}
 # A column that is known to be boolean may come back in another program's spelling.
@@ -27,15 +30,23 @@ _FEW_VALUES = 20
 
 @dataclass(frozen=True)
 class _Parsed:
-    """`marked` are the spellings of "missing" that occur, `damaged` the unreadable rows."""
+    """`marked` are the spellings of "missing" that occur, `damaged` the unreadable rows.
+
+    `spellings` counts the cells of those rows, in the order in which they first occur.
+    """
 
     values: pd.Series
     marked: list[str]
-    damaged: list[int]
+    damaged: NDArray
+    spellings: Counter[str]
 
     @property
     def n_read(self) -> int:
-        return int(self.values.notna().sum())
+        return int(self.values.count())
+
+    @property
+    def example(self) -> str:
+        return excerpt(next(iter(self.spellings)))
 
 
 class ColumnReader:
@@ -44,41 +55,50 @@ class ColumnReader:
 
     def read_as(self, name: str, column_type: ColumnType) -> pd.Series:
         """The values under a type that is already settled."""
-        cells = self._grid.columns[name].cells()
-        parsed = self._parse(name, cells, column_type)
+        parsed = self._parse(name, column_type)
         if len(parsed.damaged) > parsed.n_read:
-            row = parsed.damaged[0]
             raise InputError(
                 f"Column {excerpt(name)} held {column_type.kind}s in training, but line "
-                f"{self._grid.lines[row]} has {excerpt(cells[row])}. Write its cells as the "
-                "training file does, or check --decimal and --dayfirst."
+                f"{self._grid.lines[parsed.damaged[0]]} has {parsed.example}. Write its cells as "
+                "the training file does, or check --decimal and --dayfirst."
             )
-        self._report(name, cells, column_type, parsed)
+        if column_type.unit == "%" and parsed.n_read and "%" not in self._grid.columns[name].joined:
+            # A spreadsheet stores 12% as 0.12.
+            self._notes.on_column(name, "no '%' here, unlike in training, so 12 stands for 12%.")
+        self._report(name, column_type, parsed)
         return parsed.values
 
     def infer(self, name: str, *, is_categorical: bool) -> tuple[pd.Series, ColumnType]:
         """The values and their type. In a column of categories, no cell counts as damaged."""
         column = self._grid.columns[name]
-        cells = column.cells()
         column_type = self._likely_type(name, column)
-        parsed = self._parse(name, cells, column_type)
-        if parsed.damaged and (is_categorical or not _is_damage(parsed, cells)):
+        parsed = self._parse(name, column_type)
+        is_open = column.declared != Kind.NUMBER
+        if parsed.spellings and (is_categorical or (is_open and not _is_damage(parsed))):
             if not is_categorical:
-                row = parsed.damaged[0]
                 self._notes.on_column(
                     name,
                     f"read as text, because {len(parsed.damaged):,} of its cells are no "
-                    f"{column_type.kind}s, such as {excerpt(cells[row])} in line "
-                    f"{self._grid.lines[row]}.",
+                    f"{column_type.kind}s, such as {parsed.example} in line "
+                    f"{self._grid.lines[parsed.damaged[0]]}.",
                 )
             column_type = self._text_type(column)
-            parsed = self._parse(name, cells, column_type)
-        self._report(name, cells, column_type, parsed)
+            parsed = self._parse(name, column_type)
+        if column.is_string and column_type.kind not in (Kind.TEXT, Kind.EMPTY):
+            self._notes.on_column(name, f"stored as text, and read as {column_type.kind}s.")
+        self._report(name, column_type, parsed)
         return parsed.values, column_type
 
     def _likely_type(self, name: str, column: RawColumn) -> ColumnType:
         if column.is_empty:
             return ColumnType(Kind.EMPTY)
+        if column.declared == Kind.TEXT:
+            are_truths = all(cell.lower() in _TRUTHS for cell in column.factorized()[1] if cell)
+            return ColumnType(Kind.BOOLEAN if are_truths else Kind.TEXT)
+        if column.declared:
+            return ColumnType(column.declared)
+        if column.is_string and not re.search(r"[^\d\0]", column.joined):
+            return ColumnType(Kind.TEXT)
         if column.is_mostly_numbers and _holds_codes(column):
             self._notes.on_column(name, "read as text, to keep leading zeros or very long codes.")
         elif column.is_mostly_numbers:
@@ -92,60 +112,76 @@ class ColumnReader:
     def _text_type(self, column: RawColumn) -> ColumnType:
         # R quotes all text, so its bare NA is a missing value and not a category.
         words = [cell for cell in column.sample if cell.isalnum()]
-        is_quoted = bool(words) and words[0] in self._grid.quoted
+        is_quoted = bool(words) and words[0] in self._grid.origin.quoted
         return ColumnType(Kind.TEXT, na_is_missing=is_quoted and "\0NA\0" in f"\0{column.joined}\0")
 
-    def _parse(self, name: str, cells: list[str], column_type: ColumnType) -> _Parsed:
-        match column_type.kind:
-            case Kind.EMPTY:
-                return _Parsed(pd.Series(np.full(len(cells), np.nan)), [], [])
-            case Kind.TEXT:
-                values = text_series(cells, "NA" if column_type.na_is_missing else "")
-            case Kind.BOOLEAN:
-                truths = pd.Series([_KNOWN_TRUTHS.get(c.lower()) for c in cells], dtype="boolean")
-                values = truths if truths.hasnans else truths.astype(bool)
-            case Kind.DATE:
-                values = parse_dates(cells, dayfirst=self._conventions.dayfirst(name))
-            case Kind.NUMBER:
-                bare = without_unit(cells, column_type.unit)
-                decimal = self._conventions.decimal(name)
-                values = pd.Series(parse_numbers(bare, decimal))
-                if decimal not in self._grid.columns[name].joined:
-                    values = _whole_if_possible(values, cells)
-        unread = np.flatnonzero(values.isna()).tolist()
-        marked = {cell for cell in {cells[row] for row in unread} if is_missing(cell)}
-        damaged = [row for row in unread if cells[row] not in marked]
-        return _Parsed(values, sorted(marked - {""}), damaged)
+    def _parse(self, name: str, column_type: ColumnType) -> _Parsed:
+        column = self._grid.columns[name]
+        if column_type.kind == Kind.EMPTY:
+            nothing = pd.Series(np.full(len(self._grid.lines), np.nan))
+            return _Parsed(nothing, [], np.empty(0, int), Counter())
+        values = self._values(name, column, column_type)
+        unread = np.flatnonzero(values.isna())
+        counts = Counter(column.at(unread))
+        marked = {cell for cell in counts if is_missing(cell)}
+        spellings = Counter({cell: n for cell, n in counts.items() if cell not in marked})
+        is_damaged = [cell in spellings for cell in column.at(unread)] if spellings else []
+        return _Parsed(values, sorted(marked - {""}), unread[np.flatnonzero(is_damaged)], spellings)
 
-    def _report(
-        self, name: str, cells: list[str], column_type: ColumnType, parsed: _Parsed
-    ) -> None:
+    def _values(self, name: str, column: RawColumn, column_type: ColumnType) -> pd.Series:
+        kind = column_type.kind
+        if isinstance(column, StoredColumn) and column.declared == kind:
+            values = column.values
+            is_infinite = values.dtype.kind == "f" and np.isinf(values.to_numpy())
+            return values.mask(is_infinite) if np.any(is_infinite) else values
+        if kind == Kind.TEXT:
+            return text_series(column, "NA" if column_type.na_is_missing else "")
+        if kind == Kind.NUMBER:
+            decimal = self._conventions.decimal(name)
+            bare = (without_unit(piece, column_type.unit) for piece in column.pieces())
+            numbers = np.concatenate([parse_numbers(piece, decimal) for piece in bare])
+            is_whole = decimal not in column.joined
+            return pd.Series(
+                _whole_if_possible(numbers, column) if is_whole else numbers, copy=False
+            )
+        codes, cells = column.factorized()
+        if kind == Kind.DATE:
+            return _repeated(parse_dates(cells, dayfirst=self._conventions.dayfirst(name)), codes)
+        truths = pd.Series([_KNOWN_TRUTHS.get(cell.lower()) for cell in cells], dtype="boolean")
+        return _repeated(truths if truths.hasnans else truths.astype(bool), codes)
+
+    def _report(self, name: str, column_type: ColumnType, parsed: _Parsed) -> None:
         if parsed.marked:
             self._notes.on_column(name, f"{', '.join(map(repr, parsed.marked))} read as missing.")
-        if parsed.damaged:
-            lines = listed("line", [self._grid.lines[row] for row in parsed.damaged])
+        if parsed.spellings:
+            firsts = [self._grid.lines[row] for row in parsed.damaged[:10]]
             self._notes.on_column(
                 name,
-                f"what is no {column_type.kind} was read as missing, such as "
-                f"{excerpt(cells[parsed.damaged[0]])} ({lines}).",
+                f"what is no {column_type.kind} was read as missing, such as {parsed.example} "
+                f"({listed('line', firsts, total=len(parsed.damaged))}).",
             )
-        if column_type.kind == Kind.NUMBER:
-            joined = self._grid.columns[name].joined
+        column = self._grid.columns[name]
+        if column_type.kind == Kind.NUMBER and not isinstance(column, StoredColumn):
+            joined = column.joined
             decimal = self._conventions.decimal(name)
             thousands = "," if decimal == "." else "."
             if decimal == "," and "," in joined:
                 self._notes.on_column(name, "commas were read as decimal marks.")
             if thousands in joined and re.search(rf"\d[{thousands}]\d{{3}}", joined):
                 self._notes.on_column(name, f"{thousands!r} was read as a thousands mark.")
-            if column_type.unit:
+            if column_type.unit and column_type.unit in joined:
                 self._notes.on_column(name, f"{column_type.unit!r} was taken off the numbers.")
 
 
-def text_series(cells: list[str], missing: str = "") -> pd.Series:
+def text_series(column: RawColumn, missing: str = "") -> pd.Series:
     """Text in pandas' default type for it. Equal cells share one string."""
-    distinct: dict[str, str | float] = {"": np.nan, missing: np.nan}
-    values = [distinct.setdefault(cell, cell) for cell in cells]
-    return pd.Series(np.array(values, dtype=object))
+    codes, cells = column.factorized()
+    values = [np.nan if cell in ("", missing) else cell for cell in cells]
+    return _repeated(pd.Series(np.array(values, dtype=object)), codes)
+
+
+def _repeated(distinct: pd.Series, codes: NDArray) -> pd.Series:
+    return pd.Series(distinct.array.take(codes), dtype=distinct.dtype, copy=False)
 
 
 def _holds_codes(column: RawColumn) -> bool:
@@ -156,25 +192,24 @@ def _holds_codes(column: RawColumn) -> bool:
     return is_long or _LEADING_ZERO.search(f"\0{column.joined}\0") is not None
 
 
-def _whole_if_possible(values: pd.Series, cells: list[str]) -> pd.Series:
-    numbers = values.to_numpy()
+def _whole_if_possible(numbers: NDArray, column: RawColumn) -> NDArray:
     largest = np.abs(numbers).max()
     if not (numbers == np.floor(numbers)).all() or largest >= 2**63:
-        return values
+        return numbers
     if largest < _LARGEST_EXACT:
-        return values.astype(np.int64)
-    if all(cell.removeprefix("-").isdecimal() and len(cell) <= 20 for cell in cells):
-        return pd.Series([int(cell) for cell in cells], dtype=np.int64)
-    return values
+        return numbers.astype(np.int64)
+    if re.search(r"[^-\d\0]|\d-|\d{21}", column.joined):
+        return numbers
+    cells = chain.from_iterable(piece.split("\0") for piece in column.pieces())
+    return np.fromiter(map(int, cells), np.int64, len(numbers))
 
 
-def _is_damage(parsed: _Parsed, cells: list[str]) -> bool:
+def _is_damage(parsed: _Parsed) -> bool:
     """Whether the unreadable cells are accidents, and not categories such as "5 or more"."""
-    spellings = Counter(cells[row] for row in parsed.damaged)
     n_damaged, n_read = len(parsed.damaged), parsed.n_read
     if n_damaged >= n_read:
         return False
     if parsed.values.nunique() > _FEW_VALUES:
-        return len(spellings) <= 2 or n_damaged <= _DAMAGED_SHARE * n_read
-    is_repeated = any(count > 2 and cell[0] != "#" for cell, count in spellings.items())
+        return len(parsed.spellings) <= 2 or n_damaged <= _DAMAGED_SHARE * n_read
+    is_repeated = any(count > 2 and cell[0] != "#" for cell, count in parsed.spellings.items())
     return not is_repeated and n_damaged <= max(1, _DAMAGED_SHARE * n_read)

@@ -17,11 +17,12 @@ from surefit.tables.schema import Schema
 _TWO_READINGS = r"[^\d.,\0]*+[1-9]\d{0,2}[.,]\d{3}[^\d.,\0]*+\0"
 _AMBIGUOUS = re.compile(rf"\0(?={_TWO_READINGS})([^\0]*)")
 _TELLING = re.compile(rf"\0(?!{_TWO_READINGS})([^\0.,]*+[.,][^\0]*)")
+_SHORT_START = re.compile(r"\0\d\d?[-/.]")  # A day or month first, not the year.
 _VOTES = 100
 
 
 class Conventions:
-    """Asks, in turn: the user, the column, the file's other columns, the training file."""
+    """Asks, in turn: the format, the user, the column, the other columns, the training file."""
 
     def __init__(self, grid: Grid, options: ReadOptions, known: Schema) -> None:
         self._grid, self._options, self._known = grid, options, known
@@ -29,12 +30,12 @@ class Conventions:
     @cached_property
     def _marks(self) -> dict[str, str | None]:
         columns = self._grid.columns.items()
-        return {name: _own_mark(column) for name, column in columns if column.is_mostly_numbers}
+        return {name: _own_mark(c) for name, c in columns if not c.decimal and c.is_mostly_numbers}
 
     @cached_property
     def _orders(self) -> dict[str, dict[bool | None, str]]:
         columns = self._grid.columns.items()
-        return {name: date_orders(c.cells()) for name, c in columns if c.is_mostly_dates}
+        return {name: _own_orders(c) for name, c in columns if not c.declared and c.is_mostly_dates}
 
     @cached_property
     def file_decimal(self) -> str | None:
@@ -49,10 +50,11 @@ class Conventions:
         return orders.pop() if len(orders) == 1 else self._known.dayfirst
 
     def decimal(self, name: str) -> str:
-        if mark := self._options.decimal or self._marks.get(name) or self.file_decimal:
+        stated = self._grid.columns[name].decimal or self._options.decimal
+        if mark := stated or self._marks.get(name) or self.file_decimal:
             return mark
         match = _AMBIGUOUS.search(f"\0{self._grid.columns[name].joined}\0")
-        separator = self._grid.separator
+        separator = self._grid.origin.separator
         # Commas between cells go with decimal points, and semicolons often with decimal commas.
         if match is None or separator == "," or ("." in match[1] and separator != ";"):
             return "."
@@ -87,4 +89,10 @@ def _own_mark(column: RawColumn) -> str | None:
     if "." not in column.joined and "," not in column.joined:
         return None
     telling = [match[1] for match in islice(_TELLING.finditer(f"\0{column.joined}\0"), _VOTES)]
-    return decimal_mark(without_unit(telling, column.number_type.unit))
+    return decimal_mark(without_unit("\0".join(telling), column.number_type.unit))
+
+
+def _own_orders(column: RawColumn) -> dict[bool | None, str]:
+    if not _SHORT_START.search("\0" + column.joined):
+        return {}
+    return date_orders(column.factorized()[1])

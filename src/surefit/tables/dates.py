@@ -16,6 +16,7 @@ _TIME = (
     r"(?:(?:T|,? +)(?P<hour>\d\d?)(?P<minutes>:\d\d(?::\d\d(?:\.\d+)?)?)"
     r" ?(?P<half>[AP]M)? ?(?P<zone>Z|UTC|[-+]\d\d(?::?\d\d)?)?)?"
 )
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?", re.ASCII)
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _NAME = rf"(?P<name>{'|'.join(_MONTHS)})\.?"
 _YEAR_FIRST, _YEAR_LAST, *_NAMED = (
@@ -37,8 +38,13 @@ def is_date(cell: str) -> bool:
 
 def parse_dates(cells: Sequence[str], *, dayfirst: bool) -> pd.Series:
     """Times without a zone, with NaT for what is no date. A time with a zone is moved to UTC."""
-    respelled = {cell: _as_iso(cell, dayfirst=dayfirst) for cell in set(cells)}
-    iso = pd.Series([respelled[cell] for cell in cells], dtype=object)
+    iso = pd.Series(
+        [
+            cell + "Z" if _ISO.fullmatch(cell) else _as_iso(cell, dayfirst=dayfirst)
+            for cell in cells
+        ],
+        dtype=object,
+    )
     times = pd.to_datetime(iso, format="ISO8601", errors="coerce", utc=True)
     return times.dt.tz_localize(None).dt.as_unit("us")
 
@@ -46,7 +52,7 @@ def parse_dates(cells: Sequence[str], *, dayfirst: bool) -> pd.Series:
 def date_orders(cells: Iterable[str]) -> dict[bool | None, str]:
     """An example of each order that occurs: True for day first, None where either would do."""
     examples: dict[bool | None, str] = {}
-    for cell in dict.fromkeys(cells):
+    for cell in cells:
         if match := _YEAR_LAST.fullmatch(cell):
             first, second = int(match["first"]), int(match["second"])
             if first != second and min(first, second) <= 12 and max(first, second) <= 31:

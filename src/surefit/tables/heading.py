@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from surefit.runtime.errors import InputError
+from surefit.tables.batches import Record
 from surefit.tables.cells import is_missing, is_value
 from surefit.tables.notes import excerpt
 from surefit.tables.numbers import parse_number
-from surefit.tables.records import Record
 
 _MAX_HEADER_LINES = 3
 _LARGE_NAME = 100

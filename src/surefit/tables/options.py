@@ -1,6 +1,7 @@
 """What the user can say about a file, where it would otherwise be detected."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 from surefit.runtime.errors import InputError
 
@@ -17,8 +18,14 @@ class ReadOptions:
     decimal: str | None = None
     header: bool | None = None
     dayfirst: bool | None = None
+    sheet: str | int | None = None
 
     def __post_init__(self) -> None:
+        for name in ("encoding", "separator"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise InputError(f"{name}={value!r} is not known. Give it as text.")
+        if isinstance(self.sheet, bool) or not isinstance(self.sheet, str | Integral | None):
+            raise InputError(f"sheet={self.sheet!r} is not known. Give one name or number.")
         separator = self.separator_character
         if separator is not None and (len(separator) != 1 or separator in '"\r\n\0'):
             raise InputError(

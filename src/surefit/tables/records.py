@@ -3,19 +3,19 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Generator, Iterable, Iterator
+from itertools import chain, islice, repeat
 
 import clevercsv
 
 from surefit.runtime.errors import InputError
 from surefit.tables import limits
+from surefit.tables.batches import Batch
 from surefit.tables.dates import is_date
 from surefit.tables.options import SEPARATOR_NAMES
+from surefit.tables.text import lines_of
 
-# The number of the line where a record starts, and its cells.
-Record = tuple[int, list[str]]
-
+_CHUNK_LENGTH = 2**15
 _SAMPLE_LINES = 120
 _SAMPLE_LENGTH = 6000
 _PADDED_NUMBERS = re.compile(r"\d\.? {2,}[-+.\d]")
@@ -61,21 +61,57 @@ def _is_spaced(lines: list[str], others: list[str]) -> bool:
     return not others and (" " in lines[0] or (has_digits and not is_date(lines[-1])))
 
 
-def split_records(text: str, separator: str) -> Iterator[Record]:
+def split_records(text: str, separator: str) -> Iterator[Batch]:
     """Every record, empty ones included."""
-    lines = _lines(text)
+    lines = lines_of(text)
     if separator == " " and _has_spaces_inside_cells(_sample_lines(text)):
-        lines, separator = (_WIDE_GAP.sub("\t", line.strip()) + "\n" for line in lines), "\t"
+        text, separator = _joined(_WIDE_GAP.sub("\t", line.strip()) for line in lines), "\t"
     elif separator == " ":
-        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+        text = _joined(line.strip().replace("\t", " ") for line in lines)
+    start, number = 0, 1
+    while start < len(text):
+        end = text.find("\n", start + _CHUNK_LENGTH) + 1 or len(text)
+        if batch := _split_regular(text[start : end - 1], separator, number):
+            yield batch
+            start, number = end, number + batch.n_rows
+        else:
+            start, number = yield from _split_singly(text, start, end, separator, number)
+
+
+def _split_regular(chunk: str, separator: str, number: int) -> Batch | None:
+    """All the cells at once, if each line is one record and all have the same width."""
+    lines = chunk.split("\n")
+    if not all(lines):
+        return None
+    is_plain = '"' not in chunk and separator + " " not in chunk and "\n " not in "\n" + chunk
+    if is_plain and len(chunk) <= limits.MAX_CELL_LENGTH:
+        widths = {count + 1 for count in set(map(str.count, lines, repeat(separator)))}
+        cells = chunk.replace("\n", separator).split(separator)
+    else:
+        try:
+            # A quote that is still open swallows the added line, and so shows in the count.
+            *rows, _ = _parse([*lines, ""], separator)
+        except csv.Error:
+            return None
+        if len(rows) != len(lines):
+            return None
+        widths, cells = set(map(len, rows)), list(chain.from_iterable(rows))
+    is_regular = len(widths) == 1 and max(widths) <= limits.MAX_COLUMNS
+    return Batch(number, cells, len(lines)) if is_regular else None
+
+
+def _split_singly(
+    text: str, start: int, end: int, separator: str, number: int
+) -> Generator[Batch, None, tuple[int, int]]:
+    """The records that start before `end`. Returns the position and the line after them."""
     consumed: list[str] = []
 
     def remembered() -> Iterator[str]:
-        for line in lines:
+        for line in lines_of(text, start):
             consumed.append(line)
             yield line
 
-    number = 1
+    position = start
     try:
         for cells in _parse(remembered(), separator):
             if len(consumed) > 1:
@@ -86,37 +122,33 @@ def split_records(text: str, separator: str) -> Iterator[Record]:
                     f"Line {number} has {len(cells):,} cells, and the limit is "
                     f"{limits.MAX_COLUMNS:,} columns. Check the --separator, or keep fewer columns."
                 )
-            yield number, cells
+            yield Batch(number, cells)
             number += len(consumed)
+            position += sum(map(len, consumed))
             consumed.clear()
+            if position >= end:
+                break
     except csv.Error:
         raise InputError(
             f"Line {number} opens a quote that is not closed, or has a cell longer than the limit "
             f"of {csv.field_size_limit():,} characters. Close the quote or shorten the cell."
         ) from None
+    return position, number
+
+
+def _joined(lines: Iterator[str]) -> str:
+    """A block at a time, because a list of all the lines would be several times their size."""
+    blocks = iter(lambda: list(islice(lines, 10_000)), [])
+    return "".join("\n".join(block) + "\n" for block in blocks)
 
 
 def _parse(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _lines(text: str) -> Iterator[str]:
-    start = 0
-    while start < len(text):
-        end = text.find("\n", start, start + limits.MAX_LINE_LENGTH) + 1
-        if not end:
-            number = text.count("\n", 0, start) + 1
-            raise InputError(
-                f"Line {number} is longer than the limit of {limits.MAX_LINE_LENGTH:,} "
-                "characters. Put each row on a line of its own."
-            )
-        yield text[start:end]
-        start = end
-
-
 def _sample_lines(text: str) -> list[str]:
     """Early lines that are neither blank nor comments."""
-    lines = (line.strip(" \n") for line in _lines(text) if not line.startswith("# "))
+    lines = (line.strip(" \n") for line in lines_of(text) if not line.startswith("# "))
     return list(islice((line[:_SAMPLE_LENGTH] for line in lines if line.strip()), _SAMPLE_LINES))
 
 

@@ -24,13 +24,17 @@ class ColumnType:
 
 @dataclass(frozen=True)
 class Schema:
-    """All of a file's column names, the types of those that were read, and its conventions."""
+    """All of a file's column names, the types of those that were read, and its conventions.
+
+    `sheet` is the name of the workbook's sheet, if the user chose one.
+    """
 
     names: list[str] = field(default_factory=list)
     types: dict[str, ColumnType] = field(default_factory=dict)
     has_header: bool = True
     decimal: str | None = None
     dayfirst: bool | None = None
+    sheet: str | None = None
 
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> "Schema":

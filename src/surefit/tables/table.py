@@ -9,9 +9,9 @@ import pandas as pd
 
 from surefit.tables.columns import ColumnReader, text_series
 from surefit.tables.conventions import Conventions
-from surefit.tables.grid import read_grid
 from surefit.tables.notes import Notes
 from surefit.tables.options import ReadOptions
+from surefit.tables.reading import read_grid
 from surefit.tables.schema import ColumnType, Schema
 
 
@@ -29,6 +29,7 @@ class Table:
         self.grid = read_grid(path, options, known, self.notes)
         self.names = list(self.grid.columns)
         self.types: dict[str, ColumnType] = {}
+        self._sheet = None if options.sheet is None else self.grid.origin.sheet
         self._conventions = Conventions(self.grid, options, known)
         self._reader = ColumnReader(self.grid, self._conventions, self.notes)
 
@@ -39,7 +40,7 @@ class Table:
             columns[name], self.types[name] = self._reader.infer(
                 name, is_categorical=name in categorical
             )
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns, copy=False)
 
     def read_as(self, name: str, column_type: ColumnType) -> pd.Series:
         self.types[name] = column_type
@@ -47,7 +48,7 @@ class Table:
 
     def text(self, name: str) -> pd.Series:
         """The cells as they were written. Only empty ones are missing."""
-        return text_series(self.grid.columns[name].cells())
+        return text_series(self.grid.columns[name])
 
     @property
     def schema(self) -> Schema:
@@ -57,6 +58,7 @@ class Table:
             has_header=self.grid.has_header,
             decimal=self._conventions.file_decimal,
             dayfirst=self._conventions.file_dayfirst,
+            sheet=self._sheet,
         )
 
 
@@ -67,9 +69,10 @@ def read_table(
     separator: str | None = None,
     decimal: str | None = None,
     header: bool | Literal["auto"] = "auto",
+    sheet: str | int | None = None,
     dayfirst: bool | None = None,
 ) -> pd.DataFrame:
-    """Read delimited text, plain or gzipped, as people really save it.
+    """Read delimited text, xlsx, ARFF or Parquet, plain or gzipped, as people really save it.
 
     Whatever is skipped or reinterpreted is reported in a `UserWarning`. A file that is damaged or
     ambiguous raises a `ValueError` that names the cause and the option that settles it.
@@ -86,6 +89,8 @@ def read_table(
         The decimal mark. The other one is then a thousands mark.
     header : "auto" or bool
         Whether a line of names comes before the rows. If not, they are column_1, column_2, ...
+    sheet : str or int, optional
+        A workbook's sheet, by name or counting from 1. By default the first that holds a table.
     dayfirst : bool, optional
         Whether 01/02/2024 is the first of February.
 
@@ -96,7 +101,7 @@ def read_table(
     """
     # To pandas None means "no header", so it must not pass for "auto".
     has_header = None if header == "auto" else False if header is None else header
-    table = Table(path, ReadOptions(encoding, separator, decimal, has_header, dayfirst))
+    table = Table(path, ReadOptions(encoding, separator, decimal, has_header, dayfirst, sheet))
     frame = table.infer(table.names)
     if table.grid.row_names is not None:
         frame.index = pd.Index(table.grid.row_names.cells())

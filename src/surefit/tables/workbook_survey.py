@@ -1,0 +1,169 @@
+"""The limits on an xlsx workbook, checked before calamine sees it.
+
+calamine reserves memory for every cell between a sheet's corners, and ends the whole process if it
+gets none. Two cells far apart are enough for that, so the XML is measured first.
+"""
+
+import re
+from array import array
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass
+from functools import lru_cache
+from io import BytesIO
+from xml.etree import ElementTree
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
+
+from surefit.runtime.errors import InputError
+from surefit.tables import limits
+from surefit.tables.formats import SAVE_AS
+from surefit.tables.notes import excerpt
+
+_BLOCK_BYTES = 2**20
+_MAX_INDEX_BYTES = 2**24
+_TAG = rb"<(?:\w++:)?"
+_PLACE = re.compile(
+    _TAG + rb"""(c|row)\b(?:[^<>]*?\sr\s*=\s*["']([A-Za-z]*+)(\d*+))?(?:[^<>/]++|/(?!>))*+(/?)>"""
+)
+_SHARED = re.compile(rb"""t=["']s["'][^<>]*+>""" + _TAG + rb"v>(\d{1,18})")
+_ERROR = re.compile(rb"""t=["']e["']""")
+_UNCOMPUTED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
+_STRING = re.compile(_TAG + rb"si\b")
+
+
+@dataclass
+class SheetSurvey:
+    """`rows` and `columns` reach from A1 to the farthest cell that has content."""
+
+    rows: int = 0
+    columns: int = 0
+    cells: int = 0
+    text_size: int = 0
+    errors: int = 0
+    uncomputed: int = 0
+
+
+class WorkbookSurvey:
+    def __init__(self, data: bytes) -> None:
+        self._archive = ZipFile(BytesIO(data))
+        self._parts = self._archive.infolist()
+        if not self._ending("workbook.xml"):
+            raise InputError(f"The file is a zip archive, but no xlsx workbook. {SAVE_AS}")
+        limits.check_bytes(sum(part.file_size for part in self._parts))
+        size = 0
+        for part in self._parts:
+            for block in self._blocks(part):
+                size += len(block)
+                limits.check_bytes(size)
+        self._string_sizes = self._measure_strings()
+        self.strings_size = sum(self._string_sizes)
+        self.n_strings = len(self._string_sizes)
+
+    def sheet(self, name: str) -> SheetSurvey:
+        ids = {
+            value
+            for sheet in self._elements("workbook.xml", "sheet")
+            for key, value in sheet.attrib.items()
+            if sheet.get("name") == name and key.endswith("}id")
+        }
+        links = self._elements("workbook.xml.rels", "Relationship")
+        targets = {link.get("Target", "") for link in links if link.get("Id") in ids}
+        parts = [part for target in targets for part in self._ending(target.lstrip("./"))]
+        if not parts:
+            raise ValueError(f"the sheet {name} is missing")
+        survey = SheetSurvey()
+        for part in parts:
+            self._measure_sheet(part, name, survey)
+        return survey
+
+    def _measure_sheet(self, part: ZipInfo, name: str, survey: SheetSurvey) -> None:
+        row = column = 0
+        for block in self._whole_tags(part):
+            places = _PLACE.findall(block)
+            survey.cells += len(places)
+            # A row or cell without an address follows the one before it.
+            for tag, letters, digits, is_empty in places:
+                if tag == b"row":
+                    row, column = int(digits[:12]) if digits else row + 1, 0
+                    survey.cells -= 1
+                    continue
+                column = _column_number(letters) if letters else column + 1
+                if not is_empty:
+                    if column > survey.columns:
+                        survey.columns = column
+                    if (own_row := int(digits[:12]) if digits else row) > survey.rows:
+                        survey.rows = own_row
+                else:
+                    survey.cells -= 1
+            if max(survey.rows * survey.columns, survey.cells) > limits.MAX_SHEET_CELLS:
+                raise InputError(
+                    f"Sheet {excerpt(name)} reaches to row {survey.rows:,} and column "
+                    f"{survey.columns:,} or further, and the limit of {limits.MAX_SHEET_CELLS:,} "
+                    "cells in a sheet is less. Delete stray cells, or save the table as CSV."
+                )
+            indices = (int(index) for index in _SHARED.findall(block))
+            survey.text_size += sum(self._string_sizes[i] for i in indices if i < self.n_strings)
+            limits.check_bytes(survey.text_size)
+            survey.errors += len(_ERROR.findall(block))
+            survey.uncomputed += len(_UNCOMPUTED.findall(block))
+
+    def _measure_strings(self) -> array:
+        """Cells refer to shared strings by number, and calamine makes a copy for each."""
+        sizes = array("q")
+        for part in self._ending("sharedStrings.xml"):
+            for block in self._whole_tags(part):
+                claims = re.findall(rb"""uniqueCount\s*=\s*["']\+?(\d+)""", block)
+                rest, *pieces = map(len, _STRING.split(block))
+                if sizes:
+                    sizes[-1] += rest
+                sizes.extend(pieces)
+                if max([len(sizes), *map(float, claims)]) > limits.MAX_SHEET_CELLS:
+                    raise InputError(
+                        f"The workbook has more than the limit of {limits.MAX_SHEET_CELLS:,} "
+                        "texts. Save the table as CSV."
+                    )
+        return sizes
+
+    def _ending(self, name: str) -> list[ZipInfo]:
+        """Writers differ in case, slashes and folders, so every part that may be meant counts."""
+        suffix = "/" + name.lower()
+        return [
+            p for p in self._parts if f"/{p.filename}".replace("\\", "/").lower().endswith(suffix)
+        ]
+
+    def _elements(self, name: str, tag: str) -> Iterator[ElementTree.Element]:
+        for part in self._ending(name):
+            if part.file_size > _MAX_INDEX_BYTES:
+                raise ValueError(f"{name} is too large")
+            yield from ElementTree.fromstring(self._archive.read(part)).iterfind(f".//{{*}}{tag}")
+
+    def _blocks(self, part: ZipInfo) -> Iterator[bytes]:
+        if part.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+            raise ValueError("it is packed in an unusual way")
+        # zipfile stops at the size that the archive claims, and calamine does not.
+        unbounded = copy(part)
+        unbounded.file_size = limits.MAX_BYTES + _BLOCK_BYTES
+        with self._archive.open(unbounded) as stream:
+            while block := stream.read(_BLOCK_BYTES):
+                yield block
+
+    def _whole_tags(self, part: ZipInfo) -> Iterator[bytes]:
+        rest = b""
+        for block in self._blocks(part):
+            block = rest + block
+            cut = max(block.rfind(b"</"), 0)
+            if len(block) - cut > _MAX_INDEX_BYTES:
+                cut = block.rfind(b"<")
+            whole, rest = block[:cut], block[cut:]
+            if len(rest) > _MAX_INDEX_BYTES or cut < 0:
+                limits.check_cell_length(len(block), "The workbook")
+            yield whole
+        yield rest
+
+
+@lru_cache(maxsize=2**14)
+def _column_number(letters: bytes) -> int:
+    number = 0
+    for letter in letters[:8].upper():
+        number = 26 * number + letter - ord("A") + 1
+    return number
