@@ -10,10 +10,10 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import check_estimator
+from surefit.tabular.alpha_search import ALPHAS
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from surefit import ReLURegressor, TabularClassifier, TabularRegressor
-from surefit.tabular.alpha_search import ALPHAS
 
 
 @pytest.fixture

@@ -98,6 +98,13 @@ def fit(file: str, as_json: bool, **given: Any) -> None:
     help="The CSV file to write.  [default: standard output]",
 )
 @click.option("--proba", is_flag=True, help="Add each class's probability.")
+@click.option(
+    "--interval",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="SHARE",
+    help="Add lower and upper ends that hold about this share of targets, such as 0.9.",
+)
+@click.option("--explain", is_flag=True, help="Add each column's contribution.")
 @click.option("--keep", multiple=True, metavar="COLUMN", help="Carry a column along. Repeatable.")
 @click.option("--raw", is_flag=True, help="Do not escape text that would start a formula.")
 @flags.reading
@@ -107,6 +114,8 @@ def predict(
     file: str,
     output: str,
     proba: bool,
+    interval: float | None,
+    explain: bool,
     keep: tuple[str, ...],
     raw: bool,
     as_json: bool,
@@ -115,8 +124,9 @@ def predict(
     """Write a CSV with a prediction for each row of FILE."""
     from surefit.cli import predicting
 
+    extras = predicting.Extras(proba, interval, explain)
     predicting.run(
-        model_path, file, reading, output=output, proba=proba, keep=keep, raw=raw, as_json=as_json
+        model_path, file, extras, reading, output=output, keep=keep, raw=raw, as_json=as_json
     )
 
 

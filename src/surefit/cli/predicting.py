@@ -1,9 +1,11 @@
 """`surefit predict`."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import click
+import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
@@ -24,13 +26,33 @@ _ROW_NAMES = "row_names"
 Columns = dict[str, list[Any]]
 
 
+@dataclass(frozen=True)
+class Extras:
+    """The columns that are wanted beside the prediction."""
+
+    proba: bool
+    interval: float | None
+    explain: bool
+
+    def require_possible(self, model: Any) -> None:
+        if self.proba and not hasattr(model, "predict_proba"):
+            raise InputError("--proba needs a classifier that gives probabilities. Leave it out.")
+        if self.interval is not None and not hasattr(model, "predict_interval"):
+            instead = "Use --proba" if is_classifier(model) else "Fit with --model tabular"
+            raise InputError(f"--interval needs a tabular regressor. {instead}, or leave it out.")
+        if self.explain and not hasattr(model, "explain"):
+            raise InputError(
+                "--explain needs a tabular model. Fit with --model tabular, or leave it out."
+            )
+
+
 def run(
     model_path: str,
     file: str,
+    extras: Extras,
     reading: Reading,
     *,
     output: str,
-    proba: bool,
     keep: Sequence[str],
     raw: bool,
     as_json: bool,
@@ -38,14 +60,18 @@ def run(
     if output != "-":
         check_output(output, file, model_path)
     model, source = load_model(model_path)
-    if proba and not hasattr(model, "predict_proba"):
-        raise InputError("--proba needs a classifier that gives probabilities. Leave it out.")
+    extras.require_possible(model)
     later = LaterFile(file, model, source, reading)
     kept = _kept_columns(later.table, keep)
     X = later.features()
     # JSON has numbers and booleans of its own, so only CSV needs the training file's spelling.
     is_json_only = as_json and output == "-"
-    columns = _predictions(model, X, {} if is_json_only else source.spellings, proba=proba)
+    columns = _predictions(model, X, {} if is_json_only else source.spellings, proba=extras.proba)
+    if extras.interval is not None:
+        ends = model.predict_interval(X, extras.interval).T.tolist()
+        columns |= zip(("lower", "upper"), ends, strict=True)
+    if extras.explain:
+        columns |= _contributions(model, X, source.features)
     if clashes := [name for name in kept if name in columns]:
         raise InputError(
             f"The output has its own {listed('column', clashes)}. Rename yours to --keep it."
@@ -89,3 +115,17 @@ def _predictions(model: Any, X: pd.DataFrame, spellings: dict[str, str], *, prob
         names = (f"proba_{label}" for label in written.values())
         columns |= zip(names, model.predict_proba(X).T.tolist(), strict=True)
     return columns
+
+
+def _contributions(model: Any, X: pd.DataFrame, features: Sequence[Any]) -> Columns:
+    """With more than two classes, to the score of the one that is predicted."""
+    contributions, baseline = model.explain(X)
+    if contributions.ndim == 3:
+        predicted = (contributions.sum(axis=1) + baseline).argmax(axis=1)
+        contributions, baseline = (
+            contributions[np.arange(len(X)), :, predicted],
+            baseline[predicted],
+        )
+    names = (f"contribution_{name}" for name in features)
+    columns = dict(zip(names, contributions.T.tolist(), strict=True))
+    return {"baseline": np.broadcast_to(baseline, len(X)).tolist()} | columns

@@ -14,6 +14,7 @@ from surefit.networks import ParallelNetwork
 from surefit.tables.notes import excerpt
 
 _WIDTH = 88
+_ABOUT_BLENDS = "Each network has its own certificate. None covers their average."
 _WEAKEST_FIRST = [Scope.NEURONS, Scope.PATTERNS, Scope.GATES, Scope.GLOBAL]
 
 
@@ -46,6 +47,7 @@ def summarise(model: Any, source: Source) -> dict[str, Any]:
     certificate = weakest_certificate(model)
     return basics | {
         "alpha": float(_members(model)[0].alpha),
+        "members": len(_members(model)),
         "neurons": sum(int(member.network_.n_neurons) for member in _members(model)),
         **_parallel_figures(model),
         "objective": certificate.objective,
@@ -70,13 +72,16 @@ def summary_lines(model: Any, summary: dict[str, Any]) -> list[str]:
         what += f", on {counted(summary['rows'], 'row')}"
     if not is_certified(model):
         return [what, f"{summary['estimator']}, trained by gradient descent, has no certificate."]
+    is_blend = summary["members"] > 1
+    title = f"Certificate, the weakest of {summary['members']}" if is_blend else "Certificate"
     return [
         what,
-        *wrapped(f"{summary['estimator']} with {_size(summary)} at alpha {summary['alpha']:.3g}"),
+        *wrapped(_description(summary)),
         "",
         *_score_lines(summary),
         "",
-        *certificate_lines(weakest_certificate(model)),
+        *certificate_lines(weakest_certificate(model), title),
+        *(wrapped(_ABOUT_BLENDS) if is_blend else []),
         *(["", *wrapped(summary["low_rank"]["guarantee"])] if summary.get("low_rank") else []),
     ]
 
@@ -105,6 +110,13 @@ def _parallel_figures(model: Any) -> dict[str, Any]:
         "gated": network.gates is not None,
         "low_rank": None if low_rank is None else asdict(low_rank) | {"guarantee": str(low_rank)},
     }
+
+
+def _description(summary: dict[str, Any]) -> str:
+    what, alpha = f"{summary['estimator']} with {_size(summary)}", f"alpha {summary['alpha']:.3g}"
+    if summary["members"] == 1:
+        return f"{what} at {alpha}"
+    return f"{what} in {summary['members']} networks, the leading one at {alpha}"
 
 
 def _size(summary: dict[str, Any]) -> str:

@@ -17,7 +17,9 @@ def _flushed(value: float, floor: float) -> float:
 
 
 @kernel
-def heavy_ball(x: NDArray, gradient: NDArray, velocity: NDArray, constants: NDArray, n_decayed: int) -> None:
+def heavy_ball(
+    x: NDArray, gradient: NDArray, velocity: NDArray, constants: NDArray, n_decayed: int
+) -> None:
     """`constants` has the weights' precision, so that no step is widened to float64."""
     rate, momentum, floor, decay = constants[0], constants[1], constants[2], constants[3]
     for i in range(len(x)):
@@ -28,7 +30,14 @@ def heavy_ball(x: NDArray, gradient: NDArray, velocity: NDArray, constants: NDAr
 
 
 @kernel
-def adam(x: NDArray, gradient: NDArray, mean: NDArray, square: NDArray, constants: NDArray, n_decayed: int) -> None:
+def adam(
+    x: NDArray,
+    gradient: NDArray,
+    mean: NDArray,
+    square: NDArray,
+    constants: NDArray,
+    n_decayed: int,
+) -> None:
     """The rate and epsilon arrive with the correction for the averages' zero start in them."""
     rate, mean_share, square_share = constants[0], constants[1], constants[2]
     epsilon, floor, decay = constants[3], constants[4], constants[5]

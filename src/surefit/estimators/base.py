@@ -71,7 +71,11 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
         return self
 
     def _fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, search: Search | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        search: Search | None = None,
     ) -> None:
         search = search or self._search
         self._check_parameters()

@@ -6,7 +6,9 @@ from surefit.io.fields import Record, array, bits, count, field, floats, number,
 from surefit.io.value_records import labels_record, read_labels
 from surefit.tabular.cells import Kind
 from surefit.tabular.columns import Column, OneHotColumn, ScaledColumn
+from surefit.tabular.curves import MAX_KNOTS, CurveColumn, Cycle, Shape
 from surefit.tabular.encoder import Encoder
+from surefit.tabular.frames import Name
 from surefit.tabular.preparation import Preparation
 from surefit.tabular.targets import ClassTarget, ScaledTarget, Target
 
@@ -14,20 +16,41 @@ _SCALED_FIELDS = ("low", "high", "centre", "scale", "soft_limit", "missing_share
 
 
 def preparation_record(preparation: Preparation) -> Record:
+    encoder = preparation.encoder
     return {
-        "columns": [_column_record(column) for column in preparation.encoder.columns],
+        "columns": [_column_record(column) for column in encoder.columns],
+        "gains": encoder.gains,
+        "mixing": encoder.mixing,
         "target": _target_record(preparation.target),
         "n_rows": len(preparation.fitted_on),
         "fitted_on": np.packbits(preparation.fitted_on),
+        "style": preparation.style,
+        "share": preparation.share,
+        "temperature": preparation.temperature,
     }
 
 
 def read_preparation(record: Record) -> Preparation:
+    share, temperature = number(record, "share"), number(record, "temperature")
+    require(share > 0 and temperature > 0, "a network's share or temperature is not positive")
     return Preparation(
-        Encoder(tuple(_read_column(column) for column in field(record, "columns", list))),
+        _read_encoder(record),
         _read_target(record["target"]),
         bits(record, "fitted_on", (count(record, "n_rows"),)),
+        field(record, "style", str),
+        share,
+        temperature,
     )
+
+
+def _read_encoder(record: Record) -> Encoder:
+    columns = tuple(_read_column(column) for column in field(record, "columns", list))
+    width = Encoder(columns).width
+    gains = None if record["gains"] is None else array(record, "gains", (width,))
+    mixing = None if record["mixing"] is None else array(record, "mixing", (None, None))
+    is_square = mixing is None or mixing.shape[0] == mixing.shape[1] <= width
+    require(is_square, "a mixing matrix does not fit its columns")
+    return Encoder(columns, gains, mixing)
 
 
 def _column_record(column: Column) -> Record:
@@ -35,21 +58,36 @@ def _column_record(column: Column) -> Record:
     if isinstance(column, OneHotColumn):
         levels, shares = list(column.levels), floats(column.shares)
         return record | {"kind": "one_hot", "levels": levels, "shares": shares}
+    if isinstance(column, CurveColumn):
+        # One tensor, since each costs more header than a short curve has numbers.
+        numbers = np.concatenate([column.knots, column.means])
+        return record | {"kind": str(column.shape), "cycle": column.cycle, "numbers": numbers}
     return record | {"kind": "scaled"} | {name: getattr(column, name) for name in _SCALED_FIELDS}
 
 
 def _read_column(record: Record) -> Column:
     name, reads = field(record, "name", str, int), Kind(record["reads"])
-    kind = "one_hot" if reads is Kind.CATEGORY else "scaled"
-    require(record["kind"] == kind, "a column's encoding does not fit its cells")
-    if kind == "one_hot":
+    is_one_hot = record["kind"] == "one_hot"
+    require(is_one_hot == (reads is Kind.CATEGORY), "a column's encoding does not fit its cells")
+    if is_one_hot:
         levels = texts(record, "levels")
+        require(levels, "a column has no levels")
         shares = array(record, "shares", (len(levels),))
         return OneHotColumn(name, tuple(levels), tuple(shares.tolist()))
+    if record["kind"] != "scaled":
+        return _read_curve(record, name, reads)
     column = ScaledColumn(name, reads, **{key: number(record, key) for key in _SCALED_FIELDS})
     in_range = column.low <= column.high and column.scale > 0 and column.soft_limit > 0
     require(in_range, "a column's scaling is out of range")
     return column
+
+
+def _read_curve(record: Record, name: Name, reads: Kind) -> CurveColumn:
+    knots, means = np.array_split(array(record, "numbers", (None,)), 2)
+    fits = 1 < len(knots) == len(means) + 1 <= MAX_KNOTS and (knots[:-1] < knots[1:]).all()
+    require(fits, "a column's knots are out of order or range")
+    cycle = None if record["cycle"] is None else Cycle(record["cycle"])
+    return CurveColumn(name, reads, Shape(record["kind"]), knots, means, cycle)
 
 
 def _target_record(target: Target) -> Record:

@@ -107,7 +107,10 @@ class LookupGrowth:
         to_hidden, to_output, to_intercept = start.parts(pull)
 
         def gradient(x: NDArray, batch: NDArray | None) -> NDArray:
-            chosen, (hidden, output, intercept) = used if batch is None else used[batch], start.parts(x)
+            chosen, (hidden, output, intercept) = (
+                used if batch is None else used[batch],
+                start.parts(x),
+            )
             layer.set_weights(hidden, start.gains)
             activations = layer.activations(chosen)
             # Sums across a few outputs are far faster when each output is contiguous.

@@ -25,15 +25,15 @@ from surefit.tabular.blending import Blending
 from surefit.tabular.columns import MAX_LEVELS
 from surefit.tabular.encoder import ID_LIKE, Cells, Encoder, fit_encoder
 from surefit.tabular.explaining import Explanation, explain, importances
-from surefit.tabular.held_out_rows import HeldOutRows
-from surefit.tabular.intervals import ErrorSizes
-from surefit.tabular.styles import PLAIN, STYLES, Style
-from surefit.tabular.room import levels_that_fit, room_for_inputs
 from surefit.tabular.frames import Name, as_frame, has_names, listed, matched
+from surefit.tabular.held_out_rows import HeldOutRows
 from surefit.tabular.holdout import Split, make_splits, names_its_splits
+from surefit.tabular.intervals import ErrorSizes
 from surefit.tabular.member_fits import finish, warn_if_unfinished
 from surefit.tabular.preparation import Preparation
+from surefit.tabular.room import levels_that_fit, room_for_inputs
 from surefit.tabular.settings import check_settings, draw_seed, thread_count
+from surefit.tabular.styles import PLAIN, STYLES, Style
 from surefit.tabular.targets import Member, ScaledTarget, Target
 from surefit.tabular.training_table import (
     LabelledRows,
@@ -154,7 +154,10 @@ class TabularEstimator(BaseEstimator, ABC):
         seed = draw_seed(self.random_state)
         splits = self._usable_splits(rows, merged, target, encoded, (X, y, groups), seed)
         held_out = HeldOutRows(splits, encoded, target) if splits else None
-        weight, room = target.weigh(encoded, distinct.weight), room_for_inputs(len(encoded)) - plain.width
+        weight, room = (
+            target.weigh(encoded, distinct.weight),
+            room_for_inputs(len(encoded)) - plain.width,
+        )
         alpha = None if self.alpha is None else float(self.alpha)
         blending = Blending(plain, merged.cells, encoded, weight, target, room, alpha, seed)
         with progress("Fitting", verbose=self.verbose) as report, one_blas_thread():
@@ -172,25 +175,44 @@ class TabularEstimator(BaseEstimator, ABC):
                 cut_short = True
                 break
             # On the rows as they were given, so that the proof lines up with the training table.
-            inputs, given = pick.encoder.encode(merged.cells, distinct.inverse), encoded[distinct.inverse]
+            inputs, given = (
+                pick.encoder.encode(merged.cells, distinct.inverse),
+                encoded[distinct.inverse],
+            )
             member = clone(pick.choice.path.member).set_params(
                 alpha=pick.alpha, certify=self._scope, random_state=seed, verbose=self.verbose
             )
-            finish(member, pick.draft.network(), inputs, given, target.weigh(given, rows.weight), deadline)
+            finish(
+                member,
+                pick.draft.network(),
+                inputs,
+                given,
+                target.weigh(given, rows.weight),
+                deadline,
+            )
             members.append(member)
 
         fitted_on = np.bincount(rows.used, minlength=rows.n_given) > 0
         total = sum(pick.share for pick in picks[: len(members)])
         picks = [replace(pick, share=float(pick.share / total)) for pick in picks[: len(members)]]
         preparations = [
-            Preparation(p.encoder, target, fitted_on, p.choice.path.style.name, p.share, p.choice.temperature)
+            Preparation(
+                p.encoder,
+                target,
+                fitted_on,
+                p.choice.path.style.name,
+                p.share,
+                p.choice.temperature,
+            )
             for p in picks
         ]
         self._keep(members, preparations, names, ignored)
         self.alpha_path_ = [step for choice in choices for step in choice.steps]
         self.importances_ = importances(Blend(members, preparations), merged.cells, weight, names)
         self._score(held_out, sum(pick.share * pick.choice.outputs for pick in picks))
-        warn_if_unfinished(self.certificates_, cut_short=cut_short, interrupted=deadline.interrupted)
+        warn_if_unfinished(
+            self.certificates_, cut_short=cut_short, interrupted=deadline.interrupted
+        )
 
     @property
     def _scope(self) -> str:

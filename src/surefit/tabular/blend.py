@@ -27,7 +27,9 @@ class Blend:
         for member, preparation in zip(members, preparations, strict=True):
             network = member.network_
             factor = preparation.share * preparation.temperature * self.target.scale
-            self.parts.append((FirstLayer(preparation.encoder, network), factor * network.output_weights))
+            self.parts.append(
+                (FirstLayer(preparation.encoder, network), factor * network.output_weights)
+            )
             self.bias += factor * network.output_bias
 
     def outputs(self, cells: Cells, n_rows: int) -> NDArray:

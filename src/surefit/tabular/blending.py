@@ -58,7 +58,11 @@ class Blending:
     seed: int
 
     def choose(
-        self, styles: tuple[Style, ...], held_out: HeldOutRows | None, deadline: Deadline, report: Report
+        self,
+        styles: tuple[Style, ...],
+        held_out: HeldOutRows | None,
+        deadline: Deadline,
+        report: Report,
     ) -> list[Choice]:
         """The best step of each style that there was time for."""
         if held_out is None:
@@ -91,7 +95,9 @@ class Blending:
         Y, loss = member._targets(self.y, self.weight, reset=True)
         return Path(style, table, LookupGrowth(table.rows, table.spreads, Y, loss, rng), member)
 
-    def _picks(self, choice: Choice, share: float, is_blend: bool, deadline: Deadline) -> list[Pick]:
+    def _picks(
+        self, choice: Choice, share: float, is_blend: bool, deadline: Deadline
+    ) -> list[Pick]:
         path, weight = choice.path, self.weight
         first, second = (self.alpha or float(f"{f * choice.alpha:.2g}") for f in _ALPHA_FACTORS)
         only = Pick(choice, first, path.settle(choice.draft, weight, first, deadline), share)

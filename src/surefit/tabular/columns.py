@@ -112,5 +112,7 @@ def _fit_one_hot(name: Name, cells: NDArray, weight: NDArray, most: int) -> OneH
     shares = np.bincount(codes, weight) / weight.sum()
     commonest = np.argsort(-shares, kind="stable")[:most]
     # Beyond the first few, a level that only one row has would just memorise that row.
-    commonest = commonest[(np.bincount(codes)[commonest] > 1) | (np.arange(len(commonest)) < MAX_LEVELS)]
+    commonest = commonest[
+        (np.bincount(codes)[commonest] > 1) | (np.arange(len(commonest)) < MAX_LEVELS)
+    ]
     return OneHotColumn(name, tuple(levels[commonest]), tuple(shares[commonest].tolist()))

@@ -111,9 +111,7 @@ class CurveColumn:
         return np.vstack([centred @ weights, np.zeros(weights.shape[1])])
 
 
-def fit_curve(
-    column: CurveColumn, cells: NDArray, weight: NDArray
-) -> tuple[CurveColumn, NDArray]:
+def fit_curve(column: CurveColumn, cells: NDArray, weight: NDArray) -> tuple[CurveColumn, NDArray]:
     """The column with its training means, and its inputs' standard deviations, roughly."""
     nodes, fractions = column.locate(cells)
     size = len(column.knots) + 2

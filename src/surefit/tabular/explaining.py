@@ -40,7 +40,9 @@ def explain(blend: Blend, cells: Cells, n_rows: int, names: Sequence[Name]) -> E
 
 def importances(blend: Blend, cells: Cells, weight: NDArray, names: Sequence[Name]) -> NDArray:
     """From the leading rows, which in their canonical order are a fair sample."""
-    n_rows = min(len(weight), _IMPORTANCE_ROWS, _IMPORTANCE_CELLS // len(names) // len(blend.bias) + 1)
+    n_rows = min(
+        len(weight), _IMPORTANCE_ROWS, _IMPORTANCE_CELLS // len(names) // len(blend.bias) + 1
+    )
     contributions = blend.contributions(cells, n_rows, names)
     if len(blend.bias) > 1:  # Softmax ignores what all classes share.
         contributions -= contributions.mean(axis=2, keepdims=True)

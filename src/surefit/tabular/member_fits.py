@@ -13,7 +13,12 @@ from surefit.tabular.targets import Member
 
 
 def finish(
-    member: Member, draft: ReLUNetwork, inputs: NDArray, y: NDArray, weight: NDArray, deadline: Deadline
+    member: Member,
+    draft: ReLUNetwork,
+    inputs: NDArray,
+    y: NDArray,
+    weight: NDArray,
+    deadline: Deadline,
 ) -> None:
     """Certify the draft's neurons. For a wider scope, grow the network to convergence first."""
     member.network_ = draft
@@ -22,11 +27,15 @@ def finish(
     member.set_params(warm_start=True, max_time=max_time)
     # Its warnings name arguments that the user never gave; `warn_if_unfinished` speaks for it.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        member._fit(inputs, y, weight, member._keep_neurons if member.certify == "neurons" else None)
+        member._fit(
+            inputs, y, weight, member._keep_neurons if member.certify == "neurons" else None
+        )
     member.set_params(warm_start=False, max_time=None)
 
 
-def warn_if_unfinished(certificates: list[Certificate], *, cut_short: bool, interrupted: bool) -> None:
+def warn_if_unfinished(
+    certificates: list[Certificate], *, cut_short: bool, interrupted: bool
+) -> None:
     """`cut_short` is whether the rounds before the convex fits ran out of time."""
     certificate = max(certificates, key=lambda each: (each.status != Status.CONVERGED, each.gap))
     what = "The choice of alpha" if certificate.status == Status.CONVERGED else "The fit"

@@ -75,7 +75,9 @@ class Choice:
 
 def alphas_to_try(n_rows: int, given: float | None) -> list[float]:
     """The more rows, the smaller the alphas that are worth a look."""
-    first, last = (0, 10) if n_rows < 300 else (1, 10) if n_rows < 2000 else (2, 10 + n_rows // 20_000)
+    first, last = (
+        (0, 10) if n_rows < 300 else (1, 10) if n_rows < 2000 else (2, 10 + n_rows // 20_000)
+    )
     alphas = list(ALPHAS[first:last])
     return alphas if given is None else leading_to(given, alphas)
 
@@ -85,7 +87,12 @@ def leading_to(alpha: float, alphas: Sequence[float]) -> list[float]:
 
 
 def choose_alpha(
-    path: Path, held_out: HeldOutRows, width: int, given: float | None, deadline: Deadline, report: Report
+    path: Path,
+    held_out: HeldOutRows,
+    width: int,
+    given: float | None,
+    deadline: Deadline,
+    report: Report,
 ) -> Choice:
     """The first alpha is scored even if time is up."""
     steps: list[PathStep] = []
@@ -98,7 +105,9 @@ def choose_alpha(
         steps.append(PathStep(path.style.name, alpha, error, n_neurons))
         report(None, f"{path.style.name}, alpha {alpha:.2g}, held-out error {error:.4g}")
         if given is not None or error < least_error * (1 - _RELATIVE_GAIN) - _ABSOLUTE_GAIN:
-            choice = Choice(path, given or alpha, drafts[0], temperature * outputs, temperature, steps)
+            choice = Choice(
+                path, given or alpha, drafts[0], temperature * outputs, temperature, steps
+            )
             least_error, failures = error, 0
         elif alpha < _RELEVANCE_BELOW or error > least_error * (1 + _RELATIVE_GAIN):
             failures += 1  # Otherwise alpha may still zero the network.
