@@ -93,4 +93,4 @@ def test_identifiers_and_constants_are_left_out_and_reported(quick, numbers):
 def test_categorical_features_override_type_and_identifier_rule(quick, numbers, picks):
     X = pd.DataFrame({"a": numbers[0][:30, 0], "id": np.arange(30)})
     model = quick(alpha=0.1, categorical_features=picks).fit(X, numbers[1][:30])
-    assert model.estimators_[0].n_features_in_ == 1 + 30
+    assert len(model.preparations_[0].encoder.columns[1].levels) == 30

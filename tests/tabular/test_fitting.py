@@ -1,5 +1,6 @@
 import pickle
 import signal
+import threading
 import warnings
 
 import numpy as np
@@ -10,25 +11,25 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import check_estimator
-from surefit.tabular.alpha_search import ALPHAS
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from surefit import ReLURegressor, TabularClassifier, TabularRegressor
+from surefit import TabularClassifier, TabularRegressor, verify
+from surefit.tabular.paths import ALPHAS, Path
 
 
 @pytest.fixture
-def after_each_member_fit(monkeypatch):
-    """Runs a function of the member after each real fit of a ReLURegressor."""
+def after_each_step(monkeypatch):
+    """Runs a function of alpha after each real step of a path."""
 
     def install(action):
-        fit = ReLURegressor.fit
+        step = Path.step
 
-        def fit_and_act(member, *args, **kwargs):
-            fit(member, *args, **kwargs)
-            action(member)
-            return member
+        def step_and_act(path, draft, weight, alpha, deadline):
+            draft = step(path, draft, weight, alpha, deadline)
+            action(alpha)
+            return draft
 
-        monkeypatch.setattr(ReLURegressor, "fit", fit_and_act)
+        monkeypatch.setattr(Path, "step", step_and_act)
 
     return install
 
@@ -36,10 +37,10 @@ def after_each_member_fit(monkeypatch):
 def test_the_regressor_learns_a_raw_table(regressor, orders):
     assert regressor.validation_scores_["rmse"] < 0.5 * regressor.baseline_scores_["rmse"]
     assert regressor.score(*orders) > 0.9
-    (member,) = regressor.estimators_
-    assert member.alpha == regressor.alpha_ < ALPHAS[0]
-    assert regressor.certificates_ == [member.certificate_]
-    assert member.certificate_.status == "converged"
+    assert regressor.estimators_[0].alpha == regressor.alpha_ < ALPHAS[0]
+    assert regressor.certificates_ == [member.certificate_ for member in regressor.estimators_]
+    assert {certificate.status for certificate in regressor.certificates_} == {"converged"}
+    assert verify(regressor, *orders).ok
 
 
 def test_the_classifier_learns_a_raw_table(classifier, orders, labels):
@@ -52,7 +53,7 @@ def test_the_classifier_learns_a_raw_table(classifier, orders, labels):
 def test_noise_gets_a_large_alpha():
     rng = np.random.default_rng(0)
     model = TabularRegressor(random_state=0).fit(rng.normal(size=(200, 3)), rng.normal(size=200))
-    assert model.alpha_ >= ALPHAS[1]
+    assert model.alpha_ > ALPHAS[2]
 
 
 @pytest.mark.parametrize("estimator", [TabularRegressor, TabularClassifier])
@@ -83,31 +84,37 @@ def test_running_out_of_time_gives_a_model_and_one_warning(quick, numbers):
     assert np.isfinite(model.predict(numbers[0])).all()
 
 
-def test_ctrl_c_keeps_the_best_model_so_far(orders, after_each_member_fit):
+def test_ctrl_c_keeps_the_best_model_so_far(orders, after_each_step):
     pending = [signal.SIGINT]
 
-    def interrupt_once(member):
-        if member.alpha == ALPHAS[2] and pending:
+    def interrupt_once(alpha):
+        if alpha == ALPHAS[3] and pending:
             signal.raise_signal(pending.pop())
 
-    after_each_member_fit(interrupt_once)
+    after_each_step(interrupt_once)
     split = (np.arange(120), np.arange(120, 160))
     with pytest.warns(ConvergenceWarning):
-        model = TabularRegressor(cv=[split], random_state=0).fit(*orders)
-    assert model.alpha_ == ALPHAS[2]
+        model = TabularRegressor(cv=[split], n_jobs=1, random_state=0).fit(*orders)
+    assert [step.alpha for step in model.alpha_path_] == list(ALPHAS[:4])
     assert model.certificates_[0].status == "time_limit"
     assert model.score(*orders) > 0.8
 
 
-def test_n_jobs_caps_the_threads_during_the_fit_only(numbers, after_each_member_fit):
+def test_n_jobs_caps_the_threads_during_the_fit_only(numbers, after_each_step):
     def threads():
         return max(library["num_threads"] for library in threadpool_info())
 
     seen = set()
-    after_each_member_fit(lambda member: seen.add(threads()))
+    after_each_step(lambda alpha: seen.add(threading.get_ident()))
     with threadpool_limits(2):
         TabularRegressor(0.1, cv=2, n_jobs=1).fit(*numbers)
-        assert (seen, threads()) == ({1}, 2)
+        assert (seen, threads()) == ({threading.get_ident()}, 2)
+
+
+def test_the_number_of_threads_does_not_change_the_model(quick, numbers):
+    one, two = (quick(n_jobs=n_jobs).fit(*numbers) for n_jobs in (1, 2))
+    assert one.alpha_path_ == two.alpha_path_
+    assert_allclose(one.predict(numbers[0]), two.predict(numbers[0]), atol=1e-6)
 
 
 def test_progress_goes_to_standard_error_only_when_asked(quick, numbers, capsys):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import huber
 
 from surefit import TabularClassifier
 from surefit.runtime.errors import InputError
@@ -7,23 +8,38 @@ from surefit.tabular import replay
 
 
 def test_replayed_rows_give_the_certified_objective(regressor, orders):
-    ((member, X, y, weight),) = replay(regressor, orders[0].iloc[:, ::-1], orders[1], None)
-    loss = np.average((member.predict(X) - y) ** 2, weights=weight) / 2
-    objective = loss + member.alpha * member.network_.penalty
-    assert objective == pytest.approx(member.certificate_.objective, rel=1e-10)
-    assert len(member.certificate_.dual) == len(X)
+    replayed = list(replay(regressor, orders[0].iloc[:, ::-1], orders[1], None))
+    assert [member for member, *_ in replayed] == regressor.estimators_
+    for member, X, y, weight in replayed:
+        delta = member.huber_delta if member.loss == "huber" else np.inf
+        loss = np.average(huber(delta, member.predict(X) - y), weights=weight)
+        objective = loss + member.alpha * member.network_.penalty
+        assert objective == pytest.approx(member.certificate_.objective, rel=1e-10)
+        assert len(member.certificate_.dual) == len(X)
+
+
+def test_the_prediction_is_the_weighted_average_of_the_members(regressor, orders):
+    outputs = [member.predict(X) for member, X, *_ in replay(regressor, *orders)]
+    assert len(outputs) > 1
+    assert regressor.estimator_weights_.sum() == pytest.approx(1)
+    average = regressor.estimator_weights_ @ outputs
+    expected = orders[1].mean() + orders[1].std(ddof=0) * average
+    assert regressor.predict(orders[0]) == pytest.approx(expected, rel=1e-10)
 
 
 def test_replay_applies_sample_and_class_weights(orders, labels):
     given = np.arange(len(labels)) % 3
     model = TabularClassifier(0.01, class_weight={"dear": 0.3}, cv=2, random_state=0)
-    ((member, X, y, weight),) = replay(
-        model.fit(orders[0], labels, given), orders[0], labels, given
-    )
-    loss = np.average(-np.log(member.predict_proba(X)[np.arange(len(y)), y]), weights=weight)
-    objective = loss + member.alpha * member.network_.penalty
-    assert objective == pytest.approx(member.certificate_.objective, rel=1e-10)
-    assert len(member.certificate_.dual) == len(X) == np.count_nonzero(given)
+    model.fit(orders[0], labels, given)
+    expected_weight = (given * np.where(labels == "dear", 0.3, 1))[given > 0]
+    for member, X, y, weight in replay(model, orders[0], labels, given):
+        assert weight == pytest.approx(expected_weight)
+        margin = (2 * y - 1) * member.decision_function(X)
+        hinge, logistic = np.maximum(1 - margin, 0) ** 2 / 2, np.logaddexp(0, -margin)
+        loss = np.average(logistic if member.loss == "log_loss" else hinge, weights=weight)
+        objective = loss + member.alpha * member.network_.penalty
+        assert objective == pytest.approx(member.certificate_.objective, rel=1e-10)
+        assert len(member.certificate_.dual) == len(X) == np.count_nonzero(given)
 
 
 @pytest.mark.parametrize(

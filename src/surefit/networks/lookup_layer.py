@@ -32,8 +32,8 @@ _ZERO, _ONE = np.float32(0), np.float32(1)
 class LookupRows:
     """n rows with k dense inputs, and then D inputs that come from L columns of lookups.
 
-    `dense` (n, k + 1) ends in a column of ones. A row lies at `fractions` (n, L) of the way from its
-    `nodes` (n, L) to the next ones. Nodes are numbered from k + 1.
+    `dense` (n, k + 1) ends in a column of ones. A row lies at `fractions` (n, L) of the way from
+    its `nodes` (n, L) to the next ones. Nodes are numbered from k + 1.
 
     Input i sets the node `links[i, 0]`: to its own weight, plus `shares[i]` of the two earlier
     nodes `links[i, 1:]`. It is then centred by `means[i]`. Column l has the inputs up to `ends[l]`,

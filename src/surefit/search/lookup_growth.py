@@ -1,4 +1,4 @@
-"""Growing on an encoded table: each round reseeds the neurons that faded, and slides on minibatches.
+"""Growing on an encoded table: each round reseeds faded neurons, and slides on minibatches.
 
 The rounds stop short of convergence on purpose. A converged network is sparser and fits the noise
 better, and its error on new rows is higher.

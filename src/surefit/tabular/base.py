@@ -2,13 +2,12 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
@@ -17,7 +16,6 @@ from surefit.certificates import Certificate
 from surefit.estimators.global_limits import require_provable
 from surefit.networks.inputs import append_ones
 from surefit.runtime.deadline import Deadline, interruptible
-from surefit.runtime.errors import InputError
 from surefit.runtime.progress import progress
 from surefit.runtime.threads import one_blas_thread
 from surefit.tabular.blend import Blend
@@ -27,17 +25,15 @@ from surefit.tabular.encoder import ID_LIKE, Cells, Encoder, fit_encoder
 from surefit.tabular.explaining import Explanation, explain, importances
 from surefit.tabular.frames import Name, as_frame, has_names, listed, matched
 from surefit.tabular.held_out_rows import HeldOutRows
-from surefit.tabular.holdout import Split, make_splits, names_its_splits
 from surefit.tabular.intervals import ErrorSizes
-from surefit.tabular.member_fits import finish, warn_if_unfinished
+from surefit.tabular.lesson import Lesson
+from surefit.tabular.member_fits import finished_members, warn_if_unfinished
 from surefit.tabular.preparation import Preparation
 from surefit.tabular.room import levels_that_fit, room_for_inputs
 from surefit.tabular.settings import check_settings, draw_seed, thread_count
 from surefit.tabular.styles import PLAIN, STYLES, Style
 from surefit.tabular.targets import Member, ScaledTarget, Target
 from surefit.tabular.training_table import (
-    LabelledRows,
-    MergedRows,
     chosen_columns,
     labelled_rows,
     merge_rows,
@@ -133,86 +129,56 @@ class TabularEstimator(BaseEstimator, ABC):
         """`y` and `weight` are those of the distinct rows."""
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, deadline: Deadline) -> None:
-        frame = as_frame(X)
-        require_within_limits(frame)
-        names = list(frame.columns)
-        categorical = chosen_columns(self.categorical_features, names)
-        rows = labelled_rows(frame, y, sample_weight)
-        merged = merge_rows(rows, self._comparable_target(rows.y), categorical)
-        distinct = merged.distinct
-
-        target = self._fit_target(rows.y[distinct.first], distinct.weight)
-        plain, ignored = self._plain_encoder(merged, categorical)
-        require_room(len(rows.used), plain.width + target.width)
-        _report_identifiers(ignored)
-        encoded = target.encode(rows.y[distinct.first])
-        if self.certify == "global":
-            n_outputs = target.width if target.width > 2 else 1  # Two classes share one.
-            inputs = plain.encode(merged.cells, np.arange(len(encoded)))
-            require_provable(append_ones(inputs), n_outputs, self.max_time)
-
+        lesson = self._lesson(X, y, sample_weight)
         seed = draw_seed(self.random_state)
-        splits = self._usable_splits(rows, merged, target, encoded, (X, y, groups), seed)
-        held_out = HeldOutRows(splits, encoded, target) if splits else None
-        weight, room = (
-            target.weigh(encoded, distinct.weight),
-            room_for_inputs(len(encoded)) - plain.width,
-        )
-        alpha = None if self.alpha is None else float(self.alpha)
-        blending = Blending(plain, merged.cells, encoded, weight, target, room, alpha, seed)
+        held_out = lesson.held_out_rows(self.cv, (X, y, groups), seed)
+        blending = Blending(lesson, None if self.alpha is None else float(self.alpha), seed)
         with progress("Fitting", verbose=self.verbose) as report, one_blas_thread():
-            styles, searching = self._styles(len(encoded)), deadline.share(_SEARCH_SHARE)
-            choices = blending.choose(styles, held_out, searching, report)
+            searching = deadline.share(_SEARCH_SHARE)
+            choices = blending.choose(self._styles(len(lesson.y)), held_out, searching, report)
             cut_short, retraining = searching.expired, deadline.share(_RETRAINING_SHARE)
             shares = held_out.shares([c.outputs for c in choices]) if held_out else np.ones(1)
             report(None, "retraining on all rows")
             picks = blending.retrain(choices, shares, retraining)
             cut_short |= retraining.expired
 
-        members = []
-        for pick in picks:
-            if members and deadline.expired:
-                cut_short = True
-                break
-            # On the rows as they were given, so that the proof lines up with the training table.
-            inputs, given = (
-                pick.encoder.encode(merged.cells, distinct.inverse),
-                encoded[distinct.inverse],
-            )
-            member = clone(pick.choice.path.member).set_params(
-                alpha=pick.alpha, certify=self._scope, random_state=seed, verbose=self.verbose
-            )
-            finish(
-                member,
-                pick.draft.network(),
-                inputs,
-                given,
-                target.weigh(given, rows.weight),
-                deadline,
-            )
-            members.append(member)
-
-        fitted_on = np.bincount(rows.used, minlength=rows.n_given) > 0
-        total = sum(pick.share for pick in picks[: len(members)])
-        picks = [replace(pick, share=float(pick.share / total)) for pick in picks[: len(members)]]
-        preparations = [
-            Preparation(
-                p.encoder,
-                target,
-                fitted_on,
-                p.choice.path.style.name,
-                p.share,
-                p.choice.temperature,
-            )
-            for p in picks
-        ]
-        self._keep(members, preparations, names, ignored)
+        settings = {"certify": self._scope, "random_state": seed, "verbose": self.verbose}
+        members = finished_members(picks, lesson, settings, deadline)
+        cut_short |= len(members) < len(picks)
+        picks = picks[: len(members)]
+        total = sum(pick.share for pick in picks)
+        preparations = [pick.preparation(lesson, total) for pick in picks]
+        blend, cells = Blend(members, preparations), lesson.merged.cells
+        # Nothing is set before this, so a failed fit leaves an earlier one whole.
+        self.importances_ = importances(blend, cells, lesson.weight, lesson.names)
         self.alpha_path_ = [step for choice in choices for step in choice.steps]
-        self.importances_ = importances(Blend(members, preparations), merged.cells, weight, names)
-        self._score(held_out, sum(pick.share * pick.choice.outputs for pick in picks))
+        self._keep(members, preparations, lesson)
+        self._score(held_out, sum(pick.share / total * pick.choice.outputs for pick in picks))
         warn_if_unfinished(
             self.certificates_, cut_short=cut_short, interrupted=deadline.interrupted
         )
+
+    def _lesson(self, X: Any, y: Any, sample_weight: Any) -> Lesson:
+        frame = as_frame(X)
+        require_within_limits(frame)
+        categorical = chosen_columns(self.categorical_features, list(frame.columns))
+        rows = labelled_rows(frame, y, sample_weight)
+        merged = merge_rows(rows, self._comparable_target(rows.y), categorical)
+        first, weight = merged.distinct.first, merged.distinct.weight
+        target = self._fit_target(rows.y[first], weight)
+
+        most_levels = MAX_LEVELS
+        if self._scope == "neurons":
+            most_levels = levels_that_fit(merged.cells, merged.kinds, room_for_inputs(len(first)))
+        plain, ignored = fit_encoder(merged.cells, merged.kinds, weight, categorical, most_levels)
+        require_room(len(rows.used), plain.width + target.width)
+        _report_identifiers(ignored)
+        if self.certify == "global":
+            n_outputs = target.width if target.width > 2 else 1  # Two classes share one.
+            inputs = plain.encode(merged.cells, np.arange(len(first)))
+            require_provable(append_ones(inputs), n_outputs, self.max_time)
+        encoded = target.encode(rows.y[first])
+        return Lesson(rows, merged, plain, ignored, target, encoded, target.weigh(encoded, weight))
 
     @property
     def _scope(self) -> str:
@@ -223,36 +189,6 @@ class TabularEstimator(BaseEstimator, ABC):
             return (PLAIN,)
         return STYLES if n_rows >= _ROWS_FOR_ALL_STYLES else STYLES[:_FEW_STYLES]
 
-    def _plain_encoder(
-        self, merged: MergedRows, categorical: set[Name]
-    ) -> tuple[Encoder, dict[Name, str]]:
-        weight, most_levels = merged.distinct.weight, MAX_LEVELS
-        if self._scope == "neurons":
-            most_levels = levels_that_fit(merged.cells, merged.kinds, room_for_inputs(len(weight)))
-        return fit_encoder(merged.cells, merged.kinds, weight, categorical, most_levels)
-
-    def _usable_splits(
-        self,
-        rows: LabelledRows,
-        merged: MergedRows,
-        target: Target,
-        encoded: NDArray,
-        given: tuple[Any, Any, Any],
-        seed: int,
-    ) -> list[Split]:
-        classes = target.strata(encoded)
-        splits = [
-            Split(target.weigh(encoded, split.train), target.weigh(encoded, split.held_out))
-            for split in make_splits(self.cv, rows, merged, given=given, classes=classes, seed=seed)
-            if split.held_out.any() and target.can_learn(encoded[split.train > 0])
-        ]
-        if not splits and names_its_splits(self.cv):
-            raise InputError(
-                "No split in cv has both rows to hold out and enough rows or classes to train on. "
-                "Pass other splits, or cv=None."
-            )
-        return splits
-
     def _score(self, held_out: HeldOutRows | None, outputs: Any) -> None:
         self.validation_scores_ = held_out.scores(outputs) if held_out else {}
         self.baseline_scores_ = held_out.baseline_scores() if held_out else {}
@@ -261,16 +197,9 @@ class TabularEstimator(BaseEstimator, ABC):
             errors = target.scale * (outputs[:, 0] - held_out.y)
             self.error_sizes_ = ErrorSizes.of(errors, held_out.weight)
 
-    def _keep(
-        self,
-        members: list[Member],
-        preparations: list[Preparation],
-        names: list[Name],
-        ignored: dict[Name, str],
-    ) -> None:
-        """Nothing is set before this, so a failed fit leaves an earlier one whole."""
+    def _keep(self, members: list[Member], preparations: list[Preparation], lesson: Lesson) -> None:
         self.estimators_, self.preparations_, self.alpha_ = members, preparations, members[0].alpha
-        self.ignored_features_ = ignored
+        self.ignored_features_, names = lesson.ignored, lesson.names
         self.n_features_in_ = len(names)
         if has_names(names):
             self.feature_names_in_ = np.array(names, dtype=object)
@@ -316,5 +245,5 @@ def _report_identifiers(ignored: dict[Name, str]) -> None:
             f"The columns {listed(identifiers)} look like identifiers, with a different value in "
             "nearly every row, and are left out. To use one, convert it to numbers under another "
             "name or mark it as categorical.",
-            stacklevel=4,
+            stacklevel=5,
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from surefit.networks import ReLUNetwork
 from surefit.tabular.encoder import Cells
 from surefit.tabular.first_layer import FirstLayer
 from surefit.tabular.frames import Name
@@ -26,6 +27,7 @@ class Blend:
         self.bias = np.zeros(len(members[0].network_.output_bias)) + self.target.centre
         for member, preparation in zip(members, preparations, strict=True):
             network = member.network_
+            assert isinstance(network, ReLUNetwork)
             factor = preparation.share * preparation.temperature * self.target.scale
             self.parts.append(
                 (FirstLayer(preparation.encoder, network), factor * network.output_weights)

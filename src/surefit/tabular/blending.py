@@ -9,8 +9,9 @@ from surefit.runtime.deadline import Deadline
 from surefit.runtime.progress import Report
 from surefit.runtime.threads import in_threads
 from surefit.search.lookup_growth import Draft, LookupGrowth
-from surefit.tabular.encoder import Cells, Encoder
+from surefit.tabular.encoder import Encoder
 from surefit.tabular.held_out_rows import HeldOutRows
+from surefit.tabular.lesson import Lesson
 from surefit.tabular.paths import (
     Choice,
     Path,
@@ -19,9 +20,10 @@ from surefit.tabular.paths import (
     leading_to,
     unscored_choice,
 )
+from surefit.tabular.preparation import Preparation
+from surefit.tabular.room import room_for_inputs
 from surefit.tabular.styled_table import styled_table
 from surefit.tabular.styles import Style
-from surefit.tabular.targets import Target
 
 _SMALL_TABLE_ROWS, _LARGE_TABLE_ROWS = 200, 20_000
 # A style with this share of the blend gets a second member, from new seeds.
@@ -43,17 +45,16 @@ class Pick:
     def encoder(self) -> Encoder:
         return replace(self.choice.path.table.encoder, gains=self.draft.gains.astype(np.float64))
 
+    def preparation(self, lesson: Lesson, total_share: float) -> Preparation:
+        style, share = self.choice.path.style.name, float(self.share / total_share)
+        return Preparation(
+            self.encoder, lesson.target, lesson.fitted_on, style, share, self.choice.temperature
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Blending:
-    """`y` and `weight` are those of the distinct rows, and `room` is for inputs beyond `plain`'s."""
-
-    plain: Encoder
-    cells: Cells
-    y: NDArray
-    weight: NDArray
-    target: Target
-    room: int
+    lesson: Lesson
     alpha: float | None
     seed: int
 
@@ -66,7 +67,11 @@ class Blending:
     ) -> list[Choice]:
         """The best step of each style that there was time for."""
         if held_out is None:
-            return [unscored_choice(self._path(styles[0], 0), self.weight, self._width, self.alpha)]
+            return [
+                unscored_choice(
+                    self._path(styles[0], 0), self.lesson.weight, self._width, self.alpha
+                )
+            ]
 
         def follow(place: int) -> Choice:
             path = self._path(styles[place], place)
@@ -85,20 +90,22 @@ class Blending:
 
     @property
     def _width(self) -> int:
-        n = len(self.y)
+        n = len(self.lesson.y)
         return 64 if n < _SMALL_TABLE_ROWS else 128 if n < _LARGE_TABLE_ROWS else 256
 
     def _path(self, style: Style, place: int) -> Path:
         rng = np.random.default_rng([self.seed, place])
-        table = styled_table(style, self.plain, self.cells, self.weight, self.room, rng)
-        member = self.target.new_member(robust=style.robust)
-        Y, loss = member._targets(self.y, self.weight, reset=True)
+        plain, cells, weight = self.lesson.plain, self.lesson.merged.cells, self.lesson.weight
+        room = room_for_inputs(len(weight)) - plain.width
+        table = styled_table(style, plain, cells, weight, room, rng)
+        member = self.lesson.target.new_member(robust=style.robust)
+        Y, loss = member._targets(self.lesson.y, weight, reset=True)
         return Path(style, table, LookupGrowth(table.rows, table.spreads, Y, loss, rng), member)
 
     def _picks(
         self, choice: Choice, share: float, is_blend: bool, deadline: Deadline
     ) -> list[Pick]:
-        path, weight = choice.path, self.weight
+        path, weight = choice.path, self.lesson.weight
         first, second = (self.alpha or float(f"{f * choice.alpha:.2g}") for f in _ALPHA_FACTORS)
         only = Pick(choice, first, path.settle(choice.draft, weight, first, deadline), share)
         if not is_blend or share < _SHARE_FOR_TWO or len(weight) < _SMALL_TABLE_ROWS:

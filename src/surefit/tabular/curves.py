@@ -79,7 +79,7 @@ def basis(shape: Shape, n_knots: int) -> Basis:
 
 @dataclass(frozen=True, eq=False)
 class CurveColumn:
-    """One input for each bin between `knots`, less its training mean. A missing cell is 0 in all."""
+    """An input for each bin between `knots`, less its training mean. A missing cell is 0 in all."""
 
     name: Name
     kind: Kind
@@ -97,7 +97,7 @@ class CurveColumn:
         return basis(self.shape, len(self.knots))
 
     def locate(self, cells: NDArray) -> tuple[NDArray, NDArray]:
-        """Each cell's node, and how far it is towards the next. The node after the knots is blank."""
+        """Each cell's node, and how far it is towards the next. After the knots comes a blank."""
         values = _values(cells, self.cycle)
         missing, knots = np.isnan(values), self.knots
         values = np.where(missing, knots[0], values.clip(knots[0], knots[-1]))

@@ -34,8 +34,9 @@ class ErrorSizes:
         place = np.searchsorted(self.coverages, coverage - 1e-12)
         if place < len(self.sizes):
             return float(self.sizes[place])
+        most = math.floor(1e4 * self.coverages[-1]) / 1e4
         warnings.warn(
-            f"The held-out rows support a coverage of up to {math.floor(1e4 * self.coverages[-1]) / 1e4}, "
+            f"The held-out rows support a coverage of up to {most}, "
             f"so the intervals for {coverage} are infinite. Ask for less, or fit on more rows.",
             stacklevel=3,
         )

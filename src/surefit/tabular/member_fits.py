@@ -1,24 +1,36 @@
-"""The convex fit of one member under the whole fit's deadline, and the warning if it ends unfinished."""
+"""The members' convex fits under one deadline, and the warning if they end unfinished."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from surefit.certificates import Certificate, Status
 from surefit.networks import ReLUNetwork
 from surefit.runtime.deadline import Deadline
+from surefit.tabular.blending import Pick
+from surefit.tabular.lesson import Lesson
 from surefit.tabular.targets import Member
 
 
-def finish(
-    member: Member,
-    draft: ReLUNetwork,
-    inputs: NDArray,
-    y: NDArray,
-    weight: NDArray,
-    deadline: Deadline,
+def finished_members(
+    picks: list[Pick], lesson: Lesson, settings: dict[str, Any], deadline: Deadline
+) -> list[Member]:
+    """The first, and as many more as there is time for."""
+    members: list[Member] = []
+    for pick in picks:
+        if members and deadline.expired:
+            break
+        members.append(clone(pick.choice.path.member).set_params(alpha=pick.alpha, **settings))
+        _finish(members[-1], pick.draft.network(), lesson.as_given(pick.encoder), deadline)
+    return members
+
+
+def _finish(
+    member: Member, draft: ReLUNetwork, rows: tuple[NDArray, NDArray, NDArray], deadline: Deadline
 ) -> None:
     """Certify the draft's neurons. For a wider scope, grow the network to convergence first."""
     member.network_ = draft
@@ -27,9 +39,7 @@ def finish(
     member.set_params(warm_start=True, max_time=max_time)
     # Its warnings name arguments that the user never gave; `warn_if_unfinished` speaks for it.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        member._fit(
-            inputs, y, weight, member._keep_neurons if member.certify == "neurons" else None
-        )
+        member._fit(*rows, member._keep_neurons if member.certify == "neurons" else None)
     member.set_params(warm_start=False, max_time=None)
 
 

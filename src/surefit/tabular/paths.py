@@ -136,8 +136,8 @@ def _follow(
 def _pace(style: Style, n_rows: int, width: int) -> Pace:
     """A round takes a dozen passes over 7,500 rows: more over fewer rows, and fewer over more."""
     size = n_rows / 7500
-    steps = max(300 * size ** (0.4 if size > 1 else 0.17), 0) * min(n_rows / 200, 1) ** 0.5
-    steps = max(steps, 40)
+    steps = 300 * size ** (0.4 if size > 1 else 0.17)
+    steps = max(steps * math.sqrt(min(n_rows / 200, 1)), 40)
     batch_rows = int(np.clip(256 * size**0.3, 128, 1024))
     rate = style.rate * math.sqrt(128 / width * max(200 / steps, 1))
     return Pace(round(steps), batch_rows, rate)

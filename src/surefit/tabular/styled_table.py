@@ -42,7 +42,7 @@ class StyledTable:
         return self.encoder.gains
 
     def relevant_gains(self, hidden: NDArray, gains: NDArray, power: float) -> NDArray:
-        """Gains that favour what these hidden weights use, and leave the total variance as it is."""
+        """Gains that favour what these hidden weights use, and keep the total variance."""
         use = np.square(hidden[:-1], dtype=np.float64).sum(axis=1)
         use += (np.bincount(self.groups, use) / np.bincount(self.groups))[self.groups]
         wanted = self.gains * (use * (gains / self.gains) ** 2) ** power
@@ -70,7 +70,7 @@ def styled_table(
 
     dense = Encoder(scaled).encode(cells, np.arange(len(weight)))
     if lookups and not scaled:
-        dense = dense[:, :0]
+        dense = dense[:, :0]  # Only a table without any input needs the column of zeros.
     shares, mixing = weight / weight.sum(), None
     if style.whitened and 1 < dense.shape[1] <= _MOST_WHITENED:
         variances, axes = np.linalg.eigh((dense.T * shares) @ dense)

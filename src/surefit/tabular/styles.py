@@ -1,4 +1,4 @@
-"""The kinds of member. Each believes something else of the columns, and held-out rows judge them."""
+"""The kinds of member. Each expects something else of the columns; held-out rows judge."""
 
 from dataclasses import dataclass
 

@@ -1,0 +1,78 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from surefit import TabularClassifier, TabularRegressor
+from surefit.runtime.errors import InputError
+from surefit.tabular import replay
+from surefit.tabular.intervals import ErrorSizes
+
+
+@pytest.fixture(scope="module")
+def additive():
+    """A model of `3 a + |b|` and noise of spread 0.3, with new rows."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(-1, 1, (3000, 3)), columns=["a", "b", "idle"]).assign(unit="kg")
+    y = 3 * X["a"] + X["b"].abs() + rng.normal(0, 0.3, len(X))
+    return TabularRegressor(random_state=0).fit(X[:1000], y[:1000]), X[1000:], y[1000:]
+
+
+def test_contributions_and_baseline_sum_to_the_raw_output(regressor, classifier, orders):
+    X = orders[0].assign(colour=orders[0]["colour"].replace("blue", "unseen"))
+    for model, raw in ((regressor, "predict"), (classifier, "decision_function")):
+        contributions, baseline = model.explain(X)
+        assert contributions.shape == X.shape
+        assert_allclose(contributions.sum(axis=1) + baseline, getattr(model, raw)(X), atol=1e-9)
+
+
+def test_many_classes_get_contributions_to_each_score(numbers):
+    X, y = numbers
+    model = TabularClassifier(0.01, cv=2, random_state=0).fit(X, y)
+    contributions, baseline = model.explain(X)
+    assert contributions.shape == (60, 3, 3)
+    assert_allclose(contributions.sum(axis=1) + baseline, model.decision_function(X), atol=1e-9)
+    assert model.feature_importances_.argmin() == 2
+
+
+def test_contributions_are_the_gradients_integrated_numerically(numbers):
+    X, y = numbers
+    model = TabularRegressor(0.003, certify="patterns", cv=2, random_state=0).fit(X, y)
+    ((member, inputs, *_),) = replay(model, X, y)
+    network, shares = member.network_, (np.arange(4000) + 0.5) / 4000
+    is_on = shares[:, None, None] * (inputs @ network.hidden_weights) + network.hidden_bias > 0
+    gradients = (is_on.mean(axis=0) * network.output_weights[:, 0]) @ network.hidden_weights.T
+    assert_allclose(model.explain(X).contributions, y.std() * inputs * gradients, atol=5e-3)
+
+
+def test_an_additive_target_is_taken_apart(additive):
+    model, X, _ = additive
+    contributions = model.explain(X).contributions
+    for own, truth in zip(contributions.T, (3 * X["a"], X["b"].abs(), 0), strict=False):
+        assert np.std(own - truth) < 0.1
+    a, b, idle, unit = model.feature_importances_
+    assert a + b + idle == pytest.approx(1)
+    assert a > b > 3 * idle > unit == 0
+
+
+@pytest.mark.parametrize("coverage", [0.5, 0.9])
+def test_intervals_cover_about_their_share_of_new_rows(additive, coverage):
+    model, X, y = additive
+    lower, upper = model.predict_interval(X, coverage).T
+    assert ((lower <= y) & (y <= upper)).mean() == pytest.approx(coverage, abs=0.07)
+    assert_allclose((lower + upper) / 2, model.predict(X))
+
+
+def test_the_half_width_is_the_conformal_order_statistic():
+    errors = np.random.default_rng(0).permutation(np.arange(1.0, 20)) * (-1) ** np.arange(19)
+    sizes = ErrorSizes.of(errors, np.ones(19))
+    # Of 19 errors, the one of rank ceil(20 * coverage).
+    assert [sizes.half_width(share) for share in (0.5, 0.51, 0.9, 0.95)] == [10, 11, 18, 19]
+    with pytest.warns(UserWarning, match="coverage of up to 0.9"):
+        assert sizes.half_width(0.96) == np.inf
+
+
+@pytest.mark.parametrize("coverage", [0, 1, 90, np.nan, "most"])
+def test_a_coverage_that_is_no_share_is_refused(regressor, orders, coverage):
+    with pytest.raises(InputError, match="between 0 and 1"):
+        regressor.predict_interval(orders[0], coverage)

@@ -1,0 +1,90 @@
+"""The compiled lookups, the folded first layer and the plain inputs are one and the same map."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from surefit.networks import ReLUNetwork
+from surefit.networks.inputs import append_ones
+from surefit.networks.lookup_layer import LookupLayer
+from surefit.rows.lanes import aligned_zeros
+from surefit.tabular.cells import Kind
+from surefit.tabular.curves import CurveColumn, Cycle, Shape, basis, choose_knots, fit_curve
+from surefit.tabular.encoder import encoded, fit_encoder
+from surefit.tabular.first_layer import FirstLayer
+from surefit.tabular.styled_table import styled_table
+from surefit.tabular.styles import STYLES
+
+N, WIDTH = 150, 64
+seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+
+
+@pytest.fixture(params=STYLES, ids=lambda style: style.name)
+def table_and_cells(request):
+    rng = np.random.default_rng(0)
+    cells = {
+        "gappy": np.where(rng.random(N) < 0.1, np.nan, rng.lognormal(size=N)),
+        "few": rng.integers(0, 3, N).astype(float),
+        "word": rng.choice(np.array(["a", "b", ""], object), N),
+        "day": rng.uniform(0, 1e8, N),
+    }
+    kinds = {"gappy": Kind.NUMBER, "few": Kind.NUMBER, "word": Kind.CATEGORY, "day": Kind.DATE}
+    weight = rng.uniform(0.5, 2, N)
+    plain = fit_encoder(cells, kinds, weight, ())[0]
+    return styled_table(request.param, plain, cells, weight, 1000, rng), cells
+
+
+def test_lookups_and_their_gradient_match_the_dense_products(table_and_cells):
+    (table, cells), rng = table_and_cells, np.random.default_rng(1)
+    chosen = rng.permutation(N)[:100]
+    X = append_ones(table.encoder.encode(cells, chosen))
+    hidden, pull = aligned_zeros((2, X.shape[1], WIDTH), np.float32)
+    hidden[:] = rng.normal(size=hidden.shape)
+    Z, output = (rng.normal(size=shape).astype(np.float32) for shape in ((100, 3), (3, WIDTH)))
+    layer = LookupLayer(table.rows, WIDTH, 100)
+    for _ in range(2):  # The second pass finds what the first left behind.
+        layer.set_weights(hidden, table.gains.astype(np.float32))
+        activations = layer.activations(chosen)
+        assert_allclose(activations, np.maximum(X @ hidden, 0), atol=1e-3)
+        expected = X.T @ (Z @ output * (activations > 0))
+        layer.pull_back(Z, output, pull)
+        assert_allclose(pull, expected, atol=2e-3)
+
+
+def test_the_folded_layer_matches_the_encoded_inputs(table_and_cells):
+    (table, cells), rng, rows = table_and_cells, np.random.default_rng(2), np.arange(N)
+    hidden, bias = rng.normal(size=(table.encoder.width, 5)), rng.normal(size=5)
+    layer = FirstLayer(table.encoder, ReLUNetwork(hidden, bias, np.ones((5, 1)), np.zeros(1)))
+    cells = cells | {"word": np.where(rows % 7, cells["word"], "unseen"), "few": cells["few"] * 9}
+    expected = table.encoder.encode(cells, rows) @ hidden + bias
+    assert_allclose(layer.sums(cells, rows), expected, atol=1e-9)
+    assert_allclose(bias + sum(term for _, term in layer.terms(cells, rows)), expected, atol=1e-9)
+
+
+def test_ramps_rise_across_one_bin_each():
+    knots = np.array([0.0, 1, 4])
+    column = CurveColumn("x", Kind.NUMBER, Shape.RAMPS, knots, np.zeros(2))
+    inputs = encoded(column, np.array([-5, 0.5, 2.5, np.inf, np.nan]))
+    assert_allclose(inputs, [[0, 0], [0.5, 0], [1, 0.5], [1, 1], [0, 0]])
+
+
+@pytest.mark.parametrize("shape", Shape)
+@pytest.mark.parametrize("n_knots", [2, 3, 8, 21])
+def test_under_its_prior_a_curve_is_a_brownian_motion(shape, n_knots):
+    own, times = basis(shape, n_knots), np.linspace(0, 1, n_knots)
+    covariance = own.values * own.variances @ own.values.T
+    assert_allclose(covariance, np.minimum.outer(times, times), atol=1e-12)
+
+
+@seeded
+@given(st.lists(st.floats(), min_size=2, max_size=40), st.floats(), st.sampled_from([None, *Cycle]))
+def test_any_numbers_give_centred_and_bounded_curves(cells, new, cycle):
+    cells, weight = np.array(cells), np.ones(len(cells))
+    knots = choose_knots(cells, weight, cycle, 8, np.random.default_rng(0))
+    if len(knots) > 1:
+        bare = CurveColumn("x", Kind.NUMBER, Shape.HATS, knots, knots[1:], cycle)
+        inputs = encoded(fit_curve(bare, cells, weight)[0], np.append(cells, new))
+        assert (np.abs(inputs) <= 1 + 1e-9).all()
+        assert_allclose(inputs[:-1].mean(axis=0), 0, atol=1e-9)
