@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from surefit.features.leaky.classifier import LeakyHingeClassifier
     from surefit.features.single_index.regressor import SingleIndexRegressor
     from surefit.io import load, save
+    from surefit.io.export import to_onnx, to_torch
     from surefit.tables import read_table
     from surefit.tabular import TabularClassifier, TabularRegressor
 
@@ -44,6 +45,8 @@ __all__ = [
     "read_table",
     "regularization_path",
     "save",
+    "to_onnx",
+    "to_torch",
     "verify",
 ]
 
@@ -65,6 +68,8 @@ _HOMES = {
     "read_table": "tables",
     "regularization_path": "estimators",
     "save": "io",
+    "to_onnx": "io.export",
+    "to_torch": "io.export",
     "verify": "checking",
 }
 _SUBMODULES = ("datasets", "ntk", "plot")

@@ -165,6 +165,23 @@ def verify(model_path: str, file: str, max_time: float | None, as_json: bool, **
 
 
 @main.command()
+@flags.model_file
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False),
+    metavar="OUT",
+    help="The ONNX file.  [default: MODEL's name with .onnx, in this folder]",
+)
+@flags.as_json
+def export(model_path: str, output: str | None, as_json: bool) -> None:
+    """Write a model as ONNX, with the encoding of its columns included."""
+    from surefit.cli import exporting
+
+    exporting.run(model_path, output, as_json=as_json)
+
+
+@main.command()
 @click.argument("network", type=click.Path(exists=True, dir_okay=False))
 @flags.table_file
 @click.option(

@@ -16,6 +16,11 @@ def append_ones(X: NDArray) -> NDArray:
     return np.concatenate([X, np.ones((len(X), 1))], axis=1)
 
 
+def gate_rounding(n_columns: int) -> float:
+    """A product `x . g` is rounded by less than this times `|x| . |g|`."""
+    return 2 * (n_columns + 2) * _EPSILON
+
+
 def open_gates(X: Array, gates: Array) -> Array:
     """`X @ gates > 0`, where a product that is zero to within its own rounding counts as zero.
 
@@ -23,7 +28,7 @@ def open_gates(X: Array, gates: Array) -> Array:
     and that differs between machines, and between one row and many.
     """
     xp, (n, d) = namespace(X), X.shape
-    rounding = 2 * (d + 2) * _EPSILON * xp.abs(gates)
+    rounding = gate_rounding(d) * xp.abs(gates)
     parts, step = [], max(2**16 // max(gates.shape[1], 1), 64)
     for start in range(0, n, step):
         rows = X[start : min(start + step, n), :]

@@ -15,9 +15,8 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.networks.inputs import open_gates
+from surefit.networks.inputs import gate_rounding, open_gates
 
-_EPSILON = float(np.finfo(np.float64).eps)
 _ENTRIES_AT_ONCE = 2**20
 
 
@@ -93,7 +92,7 @@ class Tree:
             rows, own = X[start : start + step], masks[start : start + step]
             sums = self._leaf_products(rows, hidden)
             on = own[:, :, self.levels[0]] = open_gates(rows, gates.T).reshape(sums.shape)
-            noise = 2 * (d + 2) * _EPSILON * self._leaf_products(np.abs(rows), np.abs(hidden))
+            noise = gate_rounding(d) * self._leaf_products(np.abs(rows), np.abs(hidden))
             for level, width in zip(self.levels[1:], self.widths, strict=False):
                 sums, noise = _add_children(on * sums, width), _add_children(on * noise, width)
                 on = own[:, :, level] = sums * signs[:, level] > noise

@@ -68,7 +68,7 @@ class FirstLayer:
                 tile = space[: len(left) * right.shape[1]].reshape(len(left), -1)
                 np.matmul(left, right, out=tile)
                 if self.infinite:
-                    kernel = _cubic_kernel if cubic else _abs_kernel
+                    kernel = cubic_kernel if cubic else _abs_kernel
                     left_squares = np.square(left).sum(axis=1, keepdims=True)
                     tile = kernel(tile, left_squares, right_squares, Z.shape[1])
                 elif cubic:
@@ -85,7 +85,7 @@ def _abs_kernel(dots: NDArray, left: NDArray, right: NDArray, d: int) -> NDArray
     return 2 / (np.pi * d) * (lengths * np.sqrt(1 - cosines**2) + dots * np.arcsin(cosines))
 
 
-def _cubic_kernel(dots: NDArray, left: NDArray, right: NDArray, d: int) -> NDArray:
+def cubic_kernel(dots: NDArray, left: NDArray, right: NDArray, d: int) -> NDArray:
     """The same for `t^3 - 3 t`, by the sphere's moments of degree 6, 4 and 2."""
     sixth = (9 * left * right + 6 * dots**2) / ((d + 2) * (d + 4))
     return dots * (sixth - 9 * (left + right) / (d + 2) + 9) / d

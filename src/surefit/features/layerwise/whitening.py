@@ -13,10 +13,14 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 
 from surefit.features.columns import centres_and_scales
 
-_FARTHEST = 1e20  # Within it, no later product overflows.
+FARTHEST = 1e20  # Within it, no later product overflows.
 _OVERHANG = 2.0  # Beyond sqrt(columns). Under 1 Gaussian row in 300 is longer.
 _LEAST_SHRINKAGE = 1e-4
 _MOST_DECORRELATED = 2048  # Columns. The eigenvectors' cost is cubic in them.
+
+
+def longest_row(n_columns: int) -> float:
+    return float(np.sqrt(n_columns)) + _OVERHANG
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +59,9 @@ class ShrunkWhitening:
     def __call__(self, X: NDArray) -> NDArray:
         Z = X - self.centre
         Z *= self.scale
-        Z.clip(-_FARTHEST, _FARTHEST, out=Z)
+        Z.clip(-FARTHEST, FARTHEST, out=Z)
         Z += (Z @ self.axes * self.stretch) @ self.axes.T
         # The kernel grows with a row's length, so a few outliers would become the feature.
-        longest = np.sqrt(Z.shape[1]) + _OVERHANG
+        longest = longest_row(Z.shape[1])
         Z *= (longest / np.maximum(np.sqrt(np.vecdot(Z, Z)), longest))[:, None]
         return Z

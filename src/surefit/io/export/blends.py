@@ -1,0 +1,224 @@
+"""A tabular model's members as one layer of neurons, fed by all columns in a few steps.
+
+Members share the z-scores and the categories. Those that also have the same knots form a *band*:
+neighbouring neurons, with one table of what each knot adds to them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.io.export.formula import Formula, Tensor, Weights, at_least_one
+from surefit.tabular.blend import Blend
+from surefit.tabular.cells import Kind
+from surefit.tabular.columns import OneHotColumn, ScaledColumn
+from surefit.tabular.curves import CurveColumn, Cycle
+from surefit.tabular.first_layer import FirstLayer
+from surefit.tabular.frames import Name
+
+Arrays = dict[str, NDArray]
+
+
+@dataclass(frozen=True)
+class BlendInputs:
+    """The columns of the two inputs: `numbers` in float64, and `categories` as codes.
+
+    A category's code counts from 1 through the levels of all columns. Any other value has 0.
+    """
+
+    numbers: dict[Name, Kind]
+    categories: dict[Name, tuple[str, ...]]
+
+    @classmethod
+    def of(cls, blend: Blend, names: Sequence[Name]) -> "BlendInputs":
+        kinds: dict[Name, Kind] = {}
+        levels: dict[Name, dict[str, None]] = {}
+        for column in (column for layer, _ in blend.parts for column in layer.columns):
+            if isinstance(column, OneHotColumn):
+                levels.setdefault(column.name, {}).update(dict.fromkeys(column.levels))
+            else:
+                kinds[column.name] = column.kind
+        return cls(
+            {name: kinds[name] for name in names if name in kinds},
+            {name: tuple(levels[name]) for name in names if name in levels},
+        )
+
+    def codes(self) -> dict[Name, dict[str, int]]:
+        codes, first = {}, 1
+        for name, levels in self.categories.items():
+            codes[name] = {level: code for code, level in enumerate(levels, first)}
+            first += len(levels)
+        return codes
+
+    def places(self) -> dict[Name, int]:
+        return {name: place for place, name in enumerate(self.numbers)}
+
+
+@dataclass(frozen=True, eq=False)
+class _Band:
+    """`table` has a row for each knot of each of `curves`."""
+
+    curves: list[CurveColumn]
+    table: NDArray
+
+
+def blend_formula(blend: Blend, inputs: BlendInputs) -> Formula:
+    groups: dict[tuple, list[tuple[FirstLayer, NDArray]]] = {}
+    for layer, weights in blend.parts:
+        if len(weights):
+            knots = tuple((c.name, c.cycle, c.knots.tobytes()) for c, _ in _own(layer, CurveColumn))
+            groups.setdefault(knots, []).append((layer, weights))
+    # Members without curves come last, so the bands' neurons are the leading ones.
+    curveless = groups.pop((), [])
+    parts = [part for group in [*groups.values(), curveless] for part in group]
+    bands = [_band([layer for layer, _ in group]) for group in groups.values()]
+    layers, target, n_outputs = [layer for layer, _ in parts], blend.target, len(blend.bias)
+
+    # The trained weights are in standard deviations of the target, so one rate suits them all.
+    outputs = np.vstack([np.zeros((0, n_outputs)), *(weights for _, weights in parts)])
+    trained = {
+        "hidden_bias": at_least_one(np.concatenate([[], *(layer.bias for layer in layers)])),
+        "output_weights": at_least_one(outputs) / target.scale,
+        "output_bias": (blend.bias - target.centre) / target.scale,
+    }
+    fixed = {"target_scale": np.array([target.scale]), "target_centre": np.array([target.centre])}
+    for own_trained, own_fixed in (_z_score_arrays(layers, inputs), _curve_arrays(bands, inputs)):
+        trained, fixed = trained | own_trained, fixed | own_fixed
+    scratch = sum(len(band.curves) * 2 * band.table.shape[1] for band in bands)
+    scratch += fixed["inner_knots"].size if bands else 0
+    if layers and inputs.categories:
+        trained["level_table"] = np.hstack([_level_table(layer, inputs) for layer in layers])
+        scratch += len(inputs.categories) * len(outputs)
+    forward = partial(_blend, band_sizes=[len(band.curves) for band in bands])
+    return Formula(forward, n_outputs, trained, fixed, scratch)
+
+
+def _blend(
+    xp: Any, w: Weights, numbers: Tensor, categories: Tensor, *, band_sizes: list[int]
+) -> Tensor:
+    terms = _z_score_terms(xp, w, numbers) if "z_weights" in w else []
+    if band_sizes:
+        terms.append(_curve_term(xp, w, numbers, band_sizes))
+    if "level_table" in w:
+        terms.append(xp.sum(xp.embedding(w["level_table"], categories), 1))
+    if not terms:  # A constant, for which the inputs only count the rows.
+        cells = categories if numbers is None else xp.isnan(numbers)
+        terms = [xp.sum(cells.type_as(w["hidden_bias"]), 1, keepdim=True) * 0.0]
+    hidden = xp.relu(sum(terms[1:], terms[0] + w["hidden_bias"]))
+    bias = w["output_bias"] * w["target_scale"] + w["target_centre"]
+    return hidden @ (w["output_weights"] * w["target_scale"]) + bias
+
+
+def _own(layer: FirstLayer, kind: type) -> list[tuple[Any, NDArray]]:
+    pairs = zip(layer.columns, layer.tables, strict=True)
+    return [(column, table) for column, table in pairs if isinstance(column, kind)]
+
+
+def _level_table(layer: FirstLayer, inputs: BlendInputs) -> NDArray:
+    codes = inputs.codes()
+    table = np.zeros((1 + sum(map(len, codes.values())), len(layer.bias)))
+    for column, own in _own(layer, OneHotColumn):
+        table[[codes[column.name][level] for level in column.levels]] += own[:-1]
+    return table
+
+
+def _z_score_arrays(layers: list[FirstLayer], inputs: BlendInputs) -> tuple[Arrays, Arrays]:
+    columns = list(dict.fromkeys(c for layer in layers for c, _ in _own(layer, ScaledColumn)))
+    if not columns:
+        return {}, {}
+    rows, blocks = {column: row for row, column in enumerate(columns)}, []
+    for layer in layers:
+        blocks.append(np.zeros((2, len(columns), len(layer.bias))))
+        for column, table in _own(layer, ScaledColumn):
+            blocks[-1][: len(table), rows[column]] += table
+    z_weights, missing_weights = np.concatenate(blocks, axis=2)
+
+    fields = "low", "high", "centre", "scale", "soft_limit"
+    fixed = {name: np.array([getattr(column, name) for column in columns]) for name in fields}
+    if (names := [column.name for column in columns]) != list(inputs.numbers):
+        fixed["z_places"] = np.array([*map(inputs.places().get, names)])
+    trained = {"z_weights": z_weights}
+    if marked := [row for column, row in rows.items() if column.width == 2]:
+        trained["missing_weights"] = missing_weights[marked]
+        fixed["missing_places"] = np.array(marked)
+        fixed["missing_shares"] = np.array([columns[row].missing_share for row in marked])
+    return trained, fixed
+
+
+def _z_score_terms(xp: Any, w: Weights, numbers: Tensor) -> list[Tensor]:
+    """As in `ScaledColumn.encode`."""
+    cells = xp.index_select(numbers, 1, w["z_places"]) if "z_places" in w else numbers
+    missing = xp.isnan(cells)
+    limited = xp.where(missing, w["centre"], xp.clamp(cells, w["low"], w["high"]))
+    bent = (limited - w["centre"]) / (w["scale"] * w["soft_limit"])
+    terms = [bent / xp.sqrt(bent * bent + 1) @ (w["z_weights"] * w["soft_limit"][:, None])]
+    if "missing_weights" in w:
+        marks = xp.index_select(missing, 1, w["missing_places"]).type_as(cells)
+        terms.append((marks - w["missing_shares"]) @ w["missing_weights"])
+    return terms
+
+
+def _band(layers: list[FirstLayer]) -> _Band:
+    # A missing cell gets no weight on any knot, so the blank rows can go.
+    tables = [np.vstack([table[:-1] for _, table in _own(each, CurveColumn)]) for each in layers]
+    return _Band([column for column, _ in _own(layers[0], CurveColumn)], np.hstack(tables))
+
+
+def _curve_arrays(bands: list[_Band], inputs: BlendInputs) -> tuple[Arrays, Arrays]:
+    curves = [curve for band in bands for curve in band.curves]
+    if not curves:
+        return {}, {}
+    sizes = [np.array([len(curve.knots) for curve in band.curves]) for band in bands]
+    first_rows, counts = np.concatenate([np.cumsum(s) - s for s in sizes]), np.concatenate(sizes)
+    # No value reaches NaN, so it pads the curves that have fewer knots.
+    inner = np.full((len(curves), max(counts.max() - 2, 1)), np.nan)
+    for row, curve in zip(inner, curves, strict=True):
+        row[: len(curve.knots) - 2] = curve.knots[1:-1]
+
+    places = inputs.places()
+    cycles = list(dict.fromkeys((curve.name, curve.cycle) for curve in curves if curve.cycle))
+    keys: list[tuple[Name, Cycle | None]] = [*((name, None) for name in places), *cycles]
+    sources = {key: place for place, key in enumerate(keys)}
+    ends = np.arange(2)[:, None]
+    fixed = {
+        "curve_places": np.array([sources[curve.name, curve.cycle] for curve in curves]),
+        "inner_knots": inner,
+        "knots": np.concatenate([curve.knots for curve in curves]),
+        "first_knots": np.cumsum(counts) - counts + ends,
+        "first_rows": first_rows + ends,
+    }
+    if cycles:
+        fixed["cycle_places"] = np.array([places[name] for name, _ in cycles])
+        units, periods = np.array([cycle.unit_and_period for _, cycle in cycles]).T
+        fixed |= {"cycle_units": units, "cycle_periods": periods}
+    return {f"knot_table_{number}": band.table for number, band in enumerate(bands)}, fixed
+
+
+def _curve_term(xp: Any, w: Weights, numbers: Tensor, band_sizes: list[int]) -> Tensor:
+    """As in `Cycle.of` and `CurveColumn.locate`. A value weighs on the knots on its two sides."""
+    if "cycle_places" in w:
+        counts = xp.floor(xp.index_select(numbers, 1, w["cycle_places"]) / w["cycle_units"])
+        phases = counts - w["cycle_periods"] * xp.floor(counts / w["cycle_periods"])
+        numbers = xp.cat([numbers, phases], 1)
+    values = xp.index_select(numbers, 1, w["curve_places"])
+    bins = xp.unsqueeze(xp.count_nonzero(xp.unsqueeze(values, 2) >= w["inner_knots"], 2), 1)
+    low, high = xp.split(xp.take(w["knots"], bins + w["first_knots"]), [1, 1], 1)
+    values = xp.unsqueeze(values, 1)
+    fractions = xp.clamp((values - low) / (high - low), 0.0, 1.0)
+    shares = xp.unsqueeze(xp.where(xp.isnan(values), 0.0, xp.cat([1 - fractions, fractions], 1)), 2)
+
+    rows = xp.split(bins + w["first_rows"], band_sizes, 2)
+    tables = [w[f"knot_table_{number}"] for number in range(len(band_sizes))]
+    sums = [
+        own_shares @ xp.embedding(table, own_rows)
+        for own_shares, own_rows, table in zip(
+            xp.split(shares, band_sizes, 3), rows, tables, strict=True
+        )
+    ]
+    others = len(w["hidden_bias"]) - sum(table.shape[1] for table in tables)
+    total = xp.sum(xp.cat(sums, 3), (1, 2))
+    return xp.constant_pad_nd(total, (0, others)) if others else total

@@ -1,0 +1,51 @@
+"""Which formula a fitted estimator has."""
+
+from typing import Any, NamedTuple
+
+from sklearn.utils.validation import check_is_fitted
+
+from surefit.estimators.base import ConvexEstimator
+from surefit.features.base import FeatureEstimator
+from surefit.features.layerwise.network import LayerwiseNetwork
+from surefit.features.leaky.network import LeakyNetwork
+from surefit.features.single_index.regressor import SingleIndexRegressor
+from surefit.io.export import features, networks
+from surefit.io.export.blends import BlendInputs, blend_formula
+from surefit.io.export.formula import Formula
+from surefit.networks import GatedNetwork, ParallelNetwork, ReLUNetwork
+from surefit.runtime.errors import InputError
+from surefit.tabular.base import TabularEstimator, blend_of, training_names
+
+_FORMULAS: dict[type, Any] = {
+    ReLUNetwork: networks.relu_formula,
+    GatedNetwork: networks.gated_formula,
+    ParallelNetwork: networks.parallel_formula,
+    LayerwiseNetwork: features.layerwise_formula,
+    LeakyNetwork: features.leaky_formula,
+}
+
+
+class Description(NamedTuple):
+    """Without `inputs`, the formula takes one matrix of numbers."""
+
+    formula: Formula
+    inputs: BlendInputs | None = None
+
+
+def describe(model: Any) -> Description:
+    if not isinstance(model, ConvexEstimator | FeatureEstimator | TabularEstimator):
+        raise InputError(
+            f"A {type(model).__name__} cannot be exported. Pass one of surefit's own fitted "
+            "estimators: load(path) for a file, best_estimator_ for a search, or a pipeline's last "
+            "step."
+        )
+    if isinstance(model, TabularEstimator):
+        blend = blend_of(model)
+        inputs = BlendInputs.of(blend, training_names(model))
+        return Description(blend_formula(blend, inputs), inputs)
+    if isinstance(model, SingleIndexRegressor):
+        check_is_fitted(model, "direction_")
+        return Description(features.single_index_formula(model))
+    check_is_fitted(model, "network_")
+    network = model.network_  # type: ignore[union-attr]
+    return Description(_FORMULAS[type(network)](network))
