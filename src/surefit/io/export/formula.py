@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 Tensor = Any
 Weights = Mapping[str, Any]
 
-_SCRATCH_AT_ONCE, _FEWEST_ROWS = 2**20, 16
+_SCRATCH_AT_ONCE, _FEWEST_ROWS = 2**18, 16
 
 
 @dataclass(frozen=True, eq=False)

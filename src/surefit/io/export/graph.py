@@ -107,7 +107,9 @@ class Graph:
         return self.node("Pad", matrix, [0, sides[0], 0, sides[1]], fill)
 
     def count_nonzero(self, mask: Value, axis: int) -> Value:
-        return self.sum(self.node("Cast", mask, to=TensorProto.INT64), axis)
+        # onnxruntime adds up float32 several times faster than integers.
+        counts = self.sum(self.node("Cast", mask, to=TensorProto.FLOAT), axis)
+        return self.node("Cast", counts, to=TensorProto.INT64)
 
     def embedding(self, table: NDArray, rows: Value) -> Value:
         if not self._rounds_tables:
