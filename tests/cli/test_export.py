@@ -4,7 +4,6 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-
 from onnx_runs import run, session_of
 
 NETWORKS = [f"--drop id,city --model {model}" for model in ("relu", "gated", "parallel")]

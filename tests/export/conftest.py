@@ -94,7 +94,7 @@ def make_orders(n, seed):
         }
     )
     price = 20 * (X["size (m²)"] - 50).abs() + 200 * (X["colour"] == "none") + 90 * X["express"]
-    price += 1e4 + 150 * (X["placed"].dt.dayofweek > 4) + 4 * X["shop"] + rng.normal(0, 10, n)
+    price += 1e4 + 150 * (X["placed"].dt.day_of_week > 4) + 4 * X["shop"] + rng.normal(0, 10, n)
     for offset, name in enumerate(["size (m²)", "colour", "placed"]):
         X.loc[offset::17, name] = None
     return X, price

@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
+from onnx_runs import run, session_of
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import surefit
 from benchmarks.export import column_feed, measure
-from onnx_runs import run, session_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:The columns")
 

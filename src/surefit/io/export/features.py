@@ -21,7 +21,7 @@ _TINY = float(np.finfo(np.float64).tiny)
 def leaky_formula(network: LeakyNetwork) -> Formula:
     n_outputs, width = network.hidden_bias.shape
     trained = {
-        "hidden_weights": np.hstack(network.hidden_weights),
+        "hidden_weights": np.hstack(list(network.hidden_weights)),
         "hidden_bias": network.hidden_bias.ravel(),
     }
     forward = partial(_leaky, slope=network.slope, shape=(n_outputs, width))

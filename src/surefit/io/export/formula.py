@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 Tensor = Any
 Weights = Mapping[str, Any]
 
-_SCRATCH_AT_ONCE, _FEWEST_ROWS = 2**18, 16
+_SMALL_SCRATCH, _SCRATCH_AT_ONCE, _FEWEST_ROWS = 512, 2**18, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,9 @@ class Formula:
     @property
     def rows_at_once(self) -> int | None:
         """None if all rows may go through together."""
-        return max(_SCRATCH_AT_ONCE // self.scratch, _FEWEST_ROWS) if self.scratch else None
+        if self.scratch <= _SMALL_SCRATCH:
+            return None
+        return max(_SCRATCH_AT_ONCE // self.scratch, _FEWEST_ROWS)
 
 
 def at_least_one(values: NDArray, axis: int = 0) -> NDArray:

@@ -36,7 +36,7 @@ class Value:
     __gt__, __ge__ = _operator("Greater"), _operator("GreaterOrEqual")
 
     def reshape(self, *shape: int) -> "Value":
-        return self.graph.node("Reshape", self, shape)
+        return self.graph.node("Reshape", self, np.array(shape, np.int64))
 
     def type_as(self, other: Any) -> "Value":
         return self.graph.node("Cast", self, to=TensorProto.DOUBLE)
@@ -72,25 +72,26 @@ class Graph:
     ) -> Value:
         """`forward(graph, *inputs)`, (rows, width), on `size` rows at a time."""
         body = Graph(self._names, rounds_tables=self._rounds_tables)
-        turn, going, still_going, done = (Value(body, next(self._names)) for _ in range(4))
+        turn, going = (Value(body, next(self._names)) for _ in range(2))
         start = turn * np.array([size])
         end = start + np.array([size])
-        blocks = [each and body.node("Slice", each, start, end) for each in inputs]
-        joined = body.cat([done, forward(body, *blocks)], 0)
-        body.node("Identity", going, name=still_going.name)
+        outputs = forward(body, *(each and body.node("Slice", each, start, end) for each in inputs))
+        # A loop stacks results of one shape, so a short block is filled up.
+        filled = body.node("Slice", body.node("Pad", outputs, [0, 0, size, 0]), [0], [size])
 
-        def typed(value: Value, kind: int, *shape: int | None) -> Any:
+        def typed(value: Value, kind: int, *shape: int) -> Any:
             return helper.make_tensor_value_info(value.name, kind, shape)
 
-        truth, real = TensorProto.BOOL, TensorProto.DOUBLE
-        loop = body.finished(
+        still_going = typed(body.node("Identity", going), TensorProto.BOOL)
+        block = body.finished(
             "block",
-            [typed(turn, TensorProto.INT64), typed(going, truth), typed(done, real, None, width)],
-            [typed(still_going, truth), typed(joined, real, None, width)],
+            [typed(turn, TensorProto.INT64), typed(going, TensorProto.BOOL)],
+            [still_going, typed(filled, TensorProto.DOUBLE, size, width)],
         )
         rows = self.node("Shape", next(filter(None, inputs)), end=1)
         turns = (rows + np.array(size - 1)) / np.array(size)
-        return self.node("Loop", turns, True, np.zeros((0, width)), body=loop)
+        stacked = self.node("Loop", turns.reshape(), True, body=block)
+        return self.node("Slice", stacked.reshape(-1, width), [0], rows)
 
     abs, floor, isnan, relu, sqrt = map(_function, ("Abs", "Floor", "IsNaN", "Relu", "Sqrt"))
     maximum, pow, take, where = map(_function, ("Max", "Pow", "Gather", "Where"))

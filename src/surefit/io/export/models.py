@@ -47,5 +47,5 @@ def describe(model: Any) -> Description:
         check_is_fitted(model, "direction_")
         return Description(features.single_index_formula(model))
     check_is_fitted(model, "network_")
-    network = model.network_  # type: ignore[union-attr]
+    network = model.network_
     return Description(_FORMULAS[type(network)](network))

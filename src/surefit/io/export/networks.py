@@ -40,10 +40,10 @@ def parallel_formula(network: ParallelNetwork) -> Formula:
         return _gated_parallel(network, network.gates)
     first, *later = map(at_least_one, network.layers)
     trained = {
-        "hidden_weights": np.hstack(first),
+        "hidden_weights": np.hstack(list(first)),
         "hidden_bias": at_least_one(network.hidden_bias).ravel(),
         **{f"middle_weights_{depth}": layer for depth, layer in enumerate(later[:-1])},
-        "output_weights": np.vstack(later[-1]),
+        "output_weights": np.vstack(list(later[-1])),
         "output_bias": network.output_bias,
     }
     return Formula(partial(_parallel, depth=len(later) - 1), len(network.output_bias), trained)
@@ -77,12 +77,12 @@ def _gated_trees(
     (K, leaves, d, c)."""
     used = weights.any(axis=(1, 2, 3))
     gates, signs, weights = (at_least_one(each[used]) for each in (gates, signs, weights))
-    fixed = {"gates": np.hstack(gates)}
+    fixed = {"gates": np.hstack(list(gates))}
     for depth, level in enumerate(tree.levels):
         fixed[f"signs_{depth}"] = signs[:, level].ravel()
     trained = {"weights": np.concatenate(weights), "output_bias": output_bias}
     forward = partial(_gated, widths=tree.widths[:-1], bias=bias)
-    return Formula(forward, len(output_bias), trained, fixed)
+    return Formula(forward, len(output_bias), trained, fixed, scratch=weights[0, 0].size)
 
 
 def _gated(xp: Any, w: Weights, X: Tensor, *, widths: tuple[int, ...], bias: bool) -> Tensor:

@@ -1,6 +1,6 @@
 """The inputs of an ONNX model, and how they become those of its formula. This imports onnx."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,7 +62,7 @@ def formula_inputs(
     return [joined(text=False), words and _codes(graph, words, inputs)]
 
 
-def unused_name(name: str, taken: Sequence[Name]) -> str:
+def unused_name(name: str, taken: Container[Name]) -> str:
     while name in taken:
         name += "_"
     return name
@@ -70,8 +70,9 @@ def unused_name(name: str, taken: Sequence[Name]) -> str:
 
 def _input_names(labels: list[Name]) -> dict[Name, str]:
     """ONNX reads an empty name as no input, so that counts as none."""
+    taken = set(labels)
     return {
-        label: label if label and isinstance(label, str) else unused_name(f"column_{n}", labels)
+        label: label if label and isinstance(label, str) else unused_name(f"column_{n}", taken)
         for n, label in enumerate(labels, 1)
     }
 
@@ -88,7 +89,7 @@ def _codes(graph: Graph, words: Value, inputs: BlendInputs) -> Value:
     }
 
     def look_up(value: Value, keys: str, table: dict[Any, int], default: int) -> Value:
-        settings = {keys: list(table), "values_int64s": list(table.values())}
+        settings: dict[str, Any] = {keys: list(table), "values_int64s": list(table.values())}
         return graph.node(
             "LabelEncoder", value, domain=ML_DOMAIN, default_int64=default, **settings
         )

@@ -52,7 +52,7 @@ def _onnx_model(model: Any, description: Description) -> Any:
     outputs = []
     finish = _classifier_outputs if is_classifier(model) else _regressor_outputs
     for name, (value, kind, shape) in finish(graph, model, raw, formula.n_outputs).items():
-        named = graph.node("Identity", value, name=unused_name(name, list(taken)))
+        named = graph.node("Identity", value, name=unused_name(name, taken))
         outputs.append(
             helper.make_tensor_value_info(named.name, kind, [ROWS, *shape], _MEANINGS[name])
         )
