@@ -72,6 +72,7 @@ class Curvature:
         rows, loss = design.problem.rows, design.problem.loss
         # One entry if all outputs share their curvature, else one for each.
         self.totals = rows.sum(_store_curvature, loss, caution)
+        self._common: tuple[NDArray, NDArray, NDArray] | None = None
 
     def product(self, W: NDArray, intercept: NDArray) -> tuple[NDArray, NDArray]:
         design = self.design
@@ -80,18 +81,27 @@ class Curvature:
 
     def gram(self, patterns: NDArray, output: int) -> Gram:
         design, total = self.design, float(self.totals[output])
-        # A preconditioner needs only a few rows for each of its columns.
-        budget = (
-            500 + 4 * len(patterns) * design.shape[1] if design.problem.loss.coupled else np.inf
-        )
-        masks = design.mask_indices(patterns)
-        matrix, cross, total = design.problem.rows.sum(_gram, masks, output, budget / total)
+        masks, loss = design.mask_indices(patterns), design.problem.loss
+        if loss.kinked and len(self.totals) > 2:
+            matrix, cross = self._gram_of_one_among_many(masks, output)
+        else:
+            # A preconditioner needs only a few rows for each of its columns.
+            budget = 500 + 4 * len(patterns) * design.shape[1] if loss.coupled else np.inf
+            matrix, cross, total = design.problem.rows.sum(_gram, masks, output, budget / total)
         if not design.problem.fit_intercept:
             return Gram(matrix, np.zeros_like(cross), np.inf)
         matrix = (
             dger(-1 / total, cross, cross, a=matrix.T, overwrite_a=True).T if len(cross) else matrix
         )
         return Gram(matrix, cross, float(total))
+
+    def _gram_of_one_among_many(self, masks: NDArray, output: int) -> tuple[NDArray, NDArray]:
+        """In most rows an output is on the flat side of its kink, and that part is built once."""
+        rows = self.design.problem.rows
+        if self._common is None or not np.array_equal(self._common[0], masks):
+            self._common = masks, *rows.sum(_common_gram, masks)
+        _, common, crosses = self._common
+        return common + rows.sum(_excess_gram, masks, output), crosses[:, :, output].ravel()
 
     def diagonal(self, output: int) -> NDArray:
         """Each row's weighted curvature, on this machine."""
@@ -137,6 +147,18 @@ def _gram(block: Block, masks: Array, output: int, density: float) -> tuple[Arra
         weight = _thinned(weight, density)
     cross = xp.take(features.correlations(weight[:, None]), masks, axis=0)
     return features.gram(masks, weight), xp.reshape(cross, (-1,)), xp.sum(weight)
+
+
+def _common_gram(block: Block, masks: Array) -> tuple[Array, Array]:
+    xp, features, weights = namespace(block.X), block.state["features"], block.state["separable"]
+    block.state["least"] = xp.min(weights, axis=1)
+    crosses = xp.take(features.correlations(weights), masks, axis=0)
+    return features.gram(masks, block.state["least"]), crosses
+
+
+def _excess_gram(block: Block, masks: Array, output: int) -> Array:
+    excess = block.state["separable"][:, output] - block.state["least"]
+    return block.state["features"].gram(masks, excess)
 
 
 def _thinned(weight: Array, density: float) -> Array:

@@ -68,9 +68,11 @@ class GramFactor:
         block_rows = gram.matrix.reshape(-1, self._size, len(gram.matrix))
         hessian = np.zeros((len(patterns), len(patterns)))
         for q in np.moveaxis(Q[patterns], 2, 0):
-            images = np.array(
-                [q_j @ block_rows[place] for q_j, place in zip(q, places, strict=True)]
-            )
+            if self._size == 1:
+                images = q * gram.matrix[places]
+            else:  # A loop, since indexing would copy the whole matrix.
+                pairs = zip(q, places, strict=True)
+                images = np.array([q_j @ block_rows[place] for q_j, place in pairs])
             hessian += np.vecdot(images.reshape(len(patterns), -1, self._size)[:, places], q)
             absorbed = self._factor.half_solve(self._root * images[:, used].T)
             hessian -= absorbed.T @ absorbed

@@ -62,8 +62,12 @@ class _NormNewton:
         self._eta_scale = float(np.sqrt(2 * self._point.loss / (self._mean_square or 1)))
         self._eta = self._first_eta()
         if start and start[0].any() and not monitor.closed(self.objective, self.dual.value):
-            self._arrive(self._measure(*start))
-            self._eta = group_norms(start[0])
+            W, intercept = start
+            if design.problem.loss.coupled:
+                # Steps never shift all classes alike, so they could not take such a shift away.
+                W = W - W.mean(axis=2, keepdims=True)
+            self._arrive(self._measure(W, intercept))
+            self._eta = group_norms(W)
 
     def step(self) -> bool:
         """The design is at the current point before and after."""
