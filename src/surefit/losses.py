@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq
 
-from surefit.rows import Array, Block, Rows, namespace
+from surefit.rows import Array, Block, RowBlocks, namespace
+from surefit.rows.blocks import first
 
 # A residual is recovered from a dual variable by one division, so limits hold only to rounding.
 _ROUNDING = 1e-14
@@ -46,10 +47,10 @@ class Loss(ABC):
         """The most that a row's loss changes for a unit move of its outputs."""
         return np.inf
 
-    def best_constant(self, rows: Rows) -> NDArray:
+    def best_constant(self, rows: RowBlocks) -> NDArray:
         """The prediction, (c,), that is best when it must be the same for all rows."""
         # Measuring from one of the targets makes the mean of equal targets exact.
-        origin = rows.each(lambda block: block.Y[0, :])[0]
+        origin = rows.combine(first, _first_target)
         return origin + rows.sum(_weighted_targets, origin)
 
     def imbalance(self, R: Array, Y: Array, weight: Array) -> Array:
@@ -109,7 +110,7 @@ class Huber(SquaredError):
     def largest_slope(self, n_outputs: int) -> float:
         return self.delta * n_outputs**0.5
 
-    def best_constant(self, rows: Rows) -> NDArray:
+    def best_constant(self, rows: RowBlocks) -> NDArray:
         def pull(block: Block, constant: float, output: int) -> Array:
             residuals = self.evaluate(constant + 0 * block.Y, block.Y)[1]
             return namespace(residuals).sum(block.weight[:, 0] * residuals[:, output])
@@ -120,8 +121,7 @@ class Huber(SquaredError):
 
             return brentq(total_pull, low, high, xtol=1e-16 * self.delta, maxiter=500, disp=False)
 
-        lows = np.min(rows.each(lambda block: namespace(block.Y).min(block.Y, axis=0)), axis=0)
-        highs = np.max(rows.each(lambda block: namespace(block.Y).max(block.Y, axis=0)), axis=0)
+        lows, highs = target_range(rows)
         return np.array([root(j, lows[j], highs[j]) for j in range(rows.n_outputs)])
 
 
@@ -167,7 +167,7 @@ class Logistic(Loss):
     def largest_slope(self, n_outputs: int) -> float:
         return 1.0
 
-    def best_constant(self, rows: Rows) -> NDArray:
+    def best_constant(self, rows: RowBlocks) -> NDArray:
         positive = rows.sum(_weighted_targets, -1.0)
         negative = -rows.sum(_weighted_targets, 1.0)
         return np.log(positive / negative)
@@ -201,7 +201,7 @@ class Softmax(Loss):
     def largest_slope(self, n_outputs: int) -> float:
         return 2**0.5
 
-    def best_constant(self, rows: Rows) -> NDArray:
+    def best_constant(self, rows: RowBlocks) -> NDArray:
         logits = np.log(rows.sum(_weighted_targets, 0.0))
         return logits - logits.mean()
 
@@ -224,6 +224,22 @@ class Softmax(Loss):
 def hessian_diagonal(diagonal: Array, coupling: Array | None) -> Array:
     """The diagonal of the row Hessians that `Loss.curvature` describes."""
     return diagonal if coupling is None else diagonal - coupling * coupling
+
+
+def target_range(rows: RowBlocks) -> tuple[NDArray, NDArray]:
+    """The least and the greatest of each target, among the rows that have weight."""
+    extremes = rows.combine(np.maximum, _extreme_targets)
+    return -extremes[0], extremes[1]
+
+
+def _extreme_targets(block: Block) -> Array:
+    xp = namespace(block.Y)
+    signed = (xp.where(block.weight > 0, Y, -np.inf) for Y in (-block.Y, block.Y))
+    return xp.stack([xp.max(each, axis=0) for each in signed])
+
+
+def _first_target(block: Block) -> Array:
+    return block.Y[0, :]
 
 
 def _close_rows(R: Array, Y: Array) -> Array:

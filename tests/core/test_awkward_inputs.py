@@ -151,10 +151,11 @@ def test_a_row_of_weight_zero_has_no_influence(kind):
 
 @each_solver
 @pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
-def test_sparse_matrices_are_refused_with_the_remedy(solver, kind):
+def test_sparse_matrices_give_the_dense_result(solver, kind):
     case = make_case("squared_error", 1)
-    with pytest.raises(TypeError, match=r"Sparse input.*toarray"):
-        case.estimator(solver).fit(kind(case.X), case.y)
+    model = case.estimator(solver).fit(kind(case.X), case.y, case.weight)
+    np.testing.assert_allclose(model.predict(kind(case.X)), case.fit(solver).predict(case.X))
+    assert surefit.verify(model, kind(case.X), case.y, case.weight).ok
 
 
 @each_solver

@@ -21,7 +21,7 @@ def test_sampled_gradients_average_to_the_slope_of_the_objective(monkeypatch, so
     case, rng = make_case("squared_error", 2, n=200, alpha=0.5), np.random.default_rng(0)
     model = case.estimator(solver)
     given = model._training_set(case.X * [1, 30] + 2, case.y + 5, case.weight, reset=True)
-    problem, family = given.merged().problem, given.family
+    problem, family = given.merged().problem, given.objective.family
     sampled, (hidden, signs) = SampledGradient(problem, family), family.draw(np.zeros((3, 3)), rng)
     atoms = Atoms(hidden, rng.standard_normal((3, 2)), np.zeros(2), signs)
     draws = [sampled.gradient(atoms, step % 2, rng.random())[0] for step in range(1500)]

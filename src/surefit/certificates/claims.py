@@ -1,5 +1,6 @@
 """A network and its evidence, measured on the user's own rows, to certify or to recheck."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,15 +25,19 @@ from surefit.certificates.prices import (
 )
 from surefit.certificates.problem import Problem, score_outputs
 from surefit.certificates.record import Certificate, Scope, Status
+from surefit.losses import Loss, target_range
 from surefit.networks import GatedNetwork, Network, ParallelNetwork
 from surefit.networks.atoms import AtomFamily, Atoms, Gates, unit_rows
 from surefit.rows import Array, Block
 
-# Small blocks fit the cache, and short sums keep the allowance for rounding small.
-CHECKING_BLOCK_ROWS = 512
 MAX_IMBALANCE = 1e-12
 KINK_TOLERANCE = 1e-8
 _NEGLIGIBLE_GAP = 1e-12
+
+
+def checking_block_rows(n_rows: int) -> int:
+    """Small blocks fit the cache, and short sums keep the allowance for rounding small."""
+    return min(max(2 * math.isqrt(n_rows), 512), 4096)
 
 
 @dataclass(frozen=True)
@@ -47,18 +52,13 @@ class Claim:
     proved_price: float = np.inf  # For the scope `global`, whose search is too costly to repeat.
 
     def objective(self) -> float:
-        def loss(block: Block) -> Array:
-            outputs = self.network.predict(block.X[:, : self.network.n_features])
-            return score_outputs(block, self.problem.loss, outputs)
-
         penalty = self.problem.alpha * self.family.discount * self.network.penalty
-        return float(self.problem.rows.sum(loss)) + penalty
+        return float(self.problem.rows.sum(_loss, self.problem.loss, self.network)) + penalty
 
-    def use_dual(self, dual: NDArray) -> None:
+    def use_dual(self, dual: Array) -> None:
         """Make z (n, c) the point that `price` and the functions of `dual` speak of."""
-        rows = self.problem.rows
-        weight = rows.gather(lambda block: block.weight)
-        rows.assign("dual", dual / np.where(weight > 0, weight, 1))
+        self.problem.rows.assign("z", dual)
+        self.problem.rows.each(_use_dual, 1.0)
 
     def price(self) -> Price:
         family = self.family
@@ -80,12 +80,11 @@ class Claim:
 
     def rounding(self) -> float:
         """The objective that counts as zero: none, unless every target is constant to rounding."""
-        rows = self.problem.rows
-        Y = rows.gather(lambda block: block.Y[block.weight[:, 0] > 0])
-        spread = np.ptp(Y, axis=0)
-        constant = (
-            np.all(spread <= 2 * EPSILON * np.abs(Y[0])) and self.problem.loss.shift_invariant
-        )
+        if not self.problem.loss.shift_invariant:
+            return 0.0
+        lows, highs = target_range(self.problem.rows)
+        spread = highs - lows
+        constant = np.all(spread <= 2 * EPSILON * np.maximum(np.abs(lows), np.abs(highs)))
         return float(spread @ spread) if constant else 0.0
 
     def strays(self, tolerance: float) -> Atoms:
@@ -130,7 +129,7 @@ class Claim:
         price = self.price()
         # More than the allowance, so that a recheck whose sums round the other way still passes.
         shrink = shrinkage(self.problem.alpha, price.value + 3 * price.rounding)
-        self.use_dual(shrink * dual)
+        self.problem.rows.each(_use_dual, shrink)
         bound = dual_value(self.problem)
         sound = imbalance(self.problem) <= MAX_IMBALANCE / 2
         if not (sound and bound > 0 and rows_outside_domain(self.problem) == 0):
@@ -158,6 +157,14 @@ def gates_of(network: Network) -> Gates | None:
     if isinstance(network, ParallelNetwork) and network.gates is not None:
         return Gates(*network.gate_atoms())
     return None
+
+
+def _loss(block: Block, loss: Loss, network: Network) -> Array:
+    return score_outputs(block, loss, network.predict(block.X[:, : network.n_features]))
+
+
+def _use_dual(block: Block, shrink: float) -> None:
+    block.state["dual"] = shrink * block.state["z"] / np.where(block.weight > 0, block.weight, 1)
 
 
 def _mismatch(block: Block, family: AtomFamily, *atoms: NDArray) -> tuple[NDArray, NDArray]:

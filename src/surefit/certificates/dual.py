@@ -45,12 +45,12 @@ def imbalance(problem: Problem) -> float:
 
 
 def rows_outside_domain(problem: Problem) -> int:
-    def count(block: Block) -> Array:
-        xp = namespace(block.Y)
-        outside = problem.loss.outside_domain(block.state["dual"], block.Y)
-        return xp.count_nonzero(xp.any(outside, axis=1))
+    return int(problem.rows.sum(_count_outside, problem.loss))
 
-    return int(problem.rows.sum(count))
+
+def _count_outside(block: Block, loss: Loss) -> Array:
+    xp = namespace(block.Y)
+    return xp.count_nonzero(xp.any(loss.outside_domain(block.state["dual"], block.Y), axis=1))
 
 
 def _imbalance(block: Block, loss: Loss) -> Array:

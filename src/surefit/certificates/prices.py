@@ -13,8 +13,9 @@ from scipy.sparse import coo_array, csc_array
 from surefit.certificates.dual import EPSILON, imbalance
 from surefit.certificates.problem import Problem
 from surefit.networks.atoms import AtomFamily, Gates, unit_rows
-from surefit.networks.features import DenseFeatures
-from surefit.rows import Array, Block, namespace
+from surefit.networks.features import plain_features
+from surefit.rows import Array, Block
+from surefit.rows.arrays import row_lengths
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def with_rounding(problem: Problem, prices: NDArray, n_nodes: int = 1) -> Price:
         return Price(0.0, 0.0)
     # A sum of k terms is off by at most k / 2 epsilons times the sum of their sizes. The exactly
     # balanced dual point, which is the one that proves the bound, differs by the imbalance.
-    n_terms = rows.block_rows + rows.n_rows // rows.block_rows + rows.n_columns * rows.n_outputs
+    n_terms = rows.block_rows + rows.n_blocks + rows.n_columns * rows.n_outputs
     relative = n_nodes * ((n_terms + 128) * EPSILON + 4 * imbalance(problem))
     return Price(value, relative * (value + size_of_terms(problem)))
 
@@ -89,7 +90,7 @@ def _z(block: Block) -> Array:
 
 
 def _gate_correlations(block: Block, family: AtomFamily, *gates: Array) -> Array:
-    return DenseFeatures(family.slot_masks(block.X, *gates), block.X).correlations(_z(block))
+    return plain_features(family.slot_masks(block.X, *gates), block.X).correlations(_z(block))
 
 
 def _neuron_correlations(block: Block, family: AtomFamily, *neurons: Array) -> Array:
@@ -101,5 +102,4 @@ def _directed_correlations(block: Block, directions: Array) -> Array:
 
 
 def _size_of_terms(block: Block) -> Array:
-    xp = namespace(block.X)
-    return xp.linalg.vector_norm(block.X, axis=1) @ xp.sum(xp.abs(_z(block)), axis=1)
+    return row_lengths(block.X) @ np.abs(_z(block)).sum(axis=1)

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.losses import Loss
-from surefit.rows import Array, Block, Rows, namespace
+from surefit.rows import Array, Block, RowBlocks, namespace
 
 
 @dataclass(frozen=True)
 class Problem:
     """Minimise the weighted loss on `rows` plus `alpha` times a network's penalty."""
 
-    rows: Rows
+    rows: RowBlocks
     loss: Loss
     alpha: float
     fit_intercept: bool

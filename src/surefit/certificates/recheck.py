@@ -17,6 +17,7 @@ from surefit.networks import GatedNetwork, Network, ParallelNetwork
 from surefit.networks.atoms import AtomFamily
 from surefit.networks.subnetworks import SubnetworkFamily
 from surefit.rows import Array, Block
+from surefit.rows.arrays import row_lengths
 from surefit.runtime.deadline import Deadline
 
 AGREEMENT = 1e-9  # Relative, between a stated figure and the recomputed one.
@@ -121,7 +122,7 @@ def _check_objective(claim: Claim, certificate: Certificate) -> None:
 
 def _output_noise(block: Block, network: Network, family: AtomFamily) -> Array:
     slope = network.penalty * family.discount * family.slots**0.5
-    terms = np.linalg.norm(block.X, axis=1) * slope + np.abs(network.output_bias).max()
+    terms = row_lengths(block.X) * slope + np.abs(network.output_bias).max()
     return terms @ np.abs(block.weight * block.state["residuals"]).sum(axis=1)
 
 
@@ -175,9 +176,9 @@ def _check_dual(claim: Claim, certificate: Certificate) -> None:
             f"The dual point has shape {dual.shape}, but the data have {problem.rows.n_rows} rows "
             f"and {problem.rows.n_outputs} outputs."
         )
-    if dual[problem.rows.gather(lambda block: block.weight)[:, 0] == 0].any():
-        raise Refuted("The dual point is not zero on a row of weight zero.")
     claim.use_dual(dual)
+    if problem.rows.sum(_count_on_weightless_rows):
+        raise Refuted("The dual point is not zero on a row of weight zero.")
     if outside := rows_outside_domain(problem):
         raise Refuted(f"The dual point leaves the loss's domain on {outside} rows. {CHANGED}")
     if not imbalance(problem) <= MAX_IMBALANCE:
@@ -188,6 +189,10 @@ def _check_dual(claim: Claim, certificate: Certificate) -> None:
             f"The dual point proves a lower bound of {proved:.10g}, not the stated "
             f"{certificate.lower_bound:.10g}."
         )
+
+
+def _count_on_weightless_rows(block: Block) -> int:
+    return int(np.count_nonzero(block.state["z"][block.weight[:, 0] == 0]))
 
 
 def _check_price(claim: Claim) -> None:

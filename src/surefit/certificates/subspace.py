@@ -36,7 +36,7 @@ class Subspace:
     def residual(self) -> float:
         """An upper bound on the spectral norm of what is left out, with rows weighted by root."""
         n, d = self.problem.rows.n_rows, self.problem.rows.n_columns
-        rows, rounding = self.problem.rows.leading(n, block_rows=4096), (n + 8 * d) * EPSILON
+        rows, rounding = self.problem.rows.sample(n, block_rows=4096), (n + 8 * d) * EPSILON
         if d > _MOST_GRAM_COLUMNS:
             return math.sqrt((1 + rounding) * rows.sum(lambda b: np.sum(self._weighted(b) ** 2)))
         with blas_threads_for(n * d * d):

@@ -56,10 +56,13 @@ def compare(
     if _has_two_logits(foreign, loss):
         # What the two logits share costs a penalty and changes no loss.
         paid, network = alpha * network.penalty, difference_of_logits(network)
-        excess = max(paid - given.alpha * network.penalty, 0.0)
+        excess = max(paid - given.objective.alpha * network.penalty, 0.0)
 
     start = Claim(
-        given.as_given(), balanced(network, given.family.bias), given.family, Scope.NEURONS
+        given.as_given(),
+        balanced(network, given.objective.family.bias),
+        given.objective.family,
+        Scope.NEURONS,
     )
     objective = start.objective() + excess
     fit_from(start, model, X, y, sample_weight)

@@ -99,7 +99,7 @@ def _recheck_member(
             estimator.certificate_,
             estimator.network_,
             given.as_given(),
-            family=given.family,
+            family=given.objective.family,
             tol=estimator.tol,
             deadline=deadline,
         )

@@ -1,5 +1,6 @@
 """The one `fit` that all convex estimators share."""
 
+import math
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
@@ -14,11 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from surefit.certificates import Certificate, Status, Step
 from surefit.certificates.problem import Problem
-from surefit.estimators.training_set import TrainingSet
+from surefit.estimators.storage import held, is_copied, require_room_for_rows
+from surefit.estimators.training_set import Objective, TrainingSet
 from surefit.losses import Loss
 from surefit.networks import Network
 from surefit.networks.atoms import AtomFamily
-from surefit.networks.inputs import append_ones
 from surefit.networks.relu_atoms import ReLUFamily
 from surefit.runtime.deadline import Deadline, interruptible
 from surefit.runtime.errors import InputError
@@ -27,8 +28,9 @@ from surefit.runtime.threads import one_blas_thread
 from surefit.runtime.validation import (
     MIN_ALPHA,
     check_choice,
+    check_entries,
     check_positive,
-    check_rows,
+    check_table,
     check_weights,
     is_count,
 )
@@ -107,20 +109,38 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        rows = check_rows(self, X, reset=reset)
-        weight = check_weights(sample_weight, len(rows))
+        rows = check_table(self, X, reset=reset)
+        copied = is_copied(rows) or self._needs_whole_rows() is not None
+        require_room_for_rows(
+            rows, math.prod(np.shape(y)[1:]) if hasattr(y, "shape") else 1, copied=copied
+        )
+        check_entries(rows)
+        weight = check_weights(sample_weight, rows.shape[0])
         Y, loss = self._targets(y, weight, reset=reset)
         check_consistent_length(rows, Y)
-        rows = append_ones(rows) if self.bias else np.ascontiguousarray(rows)
-        family, fit_intercept = self._family(), bool(self.fit_intercept)
-        return TrainingSet(rows, Y, weight, loss, float(self.alpha), family, fit_intercept)
+        rows = held(rows, bias=bool(self.bias), copied=copied)
+        return TrainingSet(rows, Y, weight, self._objective(loss))
+
+    def _objective(self, loss: Loss) -> Objective:
+        return Objective(loss, float(self.alpha), self._family(), bool(self.fit_intercept))
+
+    def _needs_whole_rows(self) -> str | None:
+        """The argument, if any, whose method needs all rows in one dense array."""
+        return None
 
     def _family(self) -> AtomFamily:
         return ReLUFamily(bool(self.bias))
 
     def _outputs(self, X: ArrayLike) -> NDArray:
         check_is_fitted(self, "network_")
-        return self.network_.predict(check_rows(self, X, reset=False))
+        rows = check_table(self, X, reset=False)
+        check_entries(rows)
+        return self.network_.predict(rows)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _check_parameters(self) -> None:
         reason = ", but without a penalty no bound can be proved"

@@ -50,6 +50,11 @@ class _ParallelEstimator(PatternEstimator):
     def _scopes(self) -> Sequence[str]:
         return ("auto", "gates") if self.gated else CERTIFY_CHOICES
 
+    def _needs_whole_rows(self) -> str | None:
+        if self.rank is not None:
+            return "a rank"
+        return None if self.gated and not self._lists_patterns else super()._needs_whole_rows()
+
     def _family(self) -> SubnetworkFamily:
         return SubnetworkFamily(bool(self.bias), check_widths(self.widths))
 

@@ -49,6 +49,11 @@ class PatternEstimator(ConvexEstimator):
     def _lists_patterns(self) -> bool:
         return isinstance(self.patterns, str) and self.patterns == "all"
 
+    def _needs_whole_rows(self) -> str | None:
+        if not (isinstance(self.patterns, str) and self.patterns == "grow"):
+            return 'patterns other than "grow"'
+        return f'certify="{self.certify}"' if self.certify in ("patterns", "global") else None
+
     def _gates(self, problem: Problem, rng: np.random.Generator) -> Gates:
         return Gates.unsigned(gate_matrix("patterns", self.patterns, problem, self.bias, rng).T)
 

@@ -125,7 +125,7 @@ class AtomFamily(Protocol):
         """What each ReLU is given, (n, m, nodes)."""
 
     def layer(self, X: Array, workspace: dict[str, Array]) -> Layer:
-        """Layers that share a workspace must each pull back before the next one's outputs."""
+        """In one thread, layers that share a workspace each pull back before the next's outputs."""
 
     def draw(self, rows: NDArray, rng: np.random.Generator) -> Gates:
         """Random atoms for standardised columns, with a kink at each given row."""

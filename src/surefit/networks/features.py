@@ -6,8 +6,11 @@ M holds 0/1 masks for gated networks and cones. With X a column of ones, it can 
 from typing import Protocol
 
 import numpy as np
+from scipy.sparse import issparse
 
+from surefit.networks.sparse_features import SparseFeatures
 from surefit.rows import Array, namespace
+from surefit.rows.windows import read
 
 # Below this many rows the fused kernels' look-up tables cost more than they save.
 _FEWEST_ROWS_TO_PACK = 512
@@ -17,9 +20,11 @@ _ENTRIES_AT_ONCE = 2**18
 class Features(Protocol):
     """One block's share of the expanded matrix."""
 
-    X: Array
     n_masks: int
     gram_speedup: float  # Over a matrix multiplication; solvers choose their form by cost.
+
+    @property
+    def X(self) -> Array: ...
 
     def outputs(self, W: Array) -> Array:
         """Weights (P, d, c) to outputs (n, c)."""
@@ -35,11 +40,22 @@ class Features(Protocol):
 
 
 def masked_features(M: Array, X: Array) -> Features:
-    if isinstance(M, np.ndarray) and M.dtype == bool and len(M) >= _FEWEST_ROWS_TO_PACK:
+    """X may be a window."""
+    if (
+        isinstance(M, np.ndarray)
+        and not issparse(X)
+        and M.dtype == bool
+        and len(M) >= _FEWEST_ROWS_TO_PACK
+    ):
         from surefit.networks.packed_features import PackedFeatures
 
         return PackedFeatures(M, X)
-    return DenseFeatures(M, X)
+    return plain_features(M, read(X))
+
+
+def plain_features(M: Array, X: Array) -> Features:
+    """Without any compiled kernel."""
+    return SparseFeatures(M, X) if issparse(X) else DenseFeatures(M, X)
 
 
 class DenseFeatures:

@@ -4,6 +4,8 @@ With few columns, BLAS reaches a third of its peak on these products and the ele
 between them cost as much again. Here a vector holds 16 rows, and four neurons share each load.
 """
 
+from threading import current_thread
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -41,10 +43,7 @@ class FusedLayer:
         self._widths = widths[:, None]
         self._output = _in_fours(output * self._widths)
         size = self._n_tiles * len(self._output) * self._tile_rows
-        # One tape for all blocks stays in the cache, and does not grow with the rows.
-        if len(self._workspace.get("tape", ())) <= size:
-            self._workspace["tape"] = aligned_zeros((size + size // 4 + 1,), np.float32)
-        tape = self._workspace["tape"]
+        tape = own_tape(self._workspace, size)
         outputs = np.zeros((output.shape[1], self._n_tiles, self._tile_rows), np.float32)
         _forward(self._X, _in_fours(hidden / self._widths), self._output, tape, outputs)
         return outputs.reshape(len(outputs), -1)[:, : self._n_rows].T
@@ -55,7 +54,7 @@ class FusedLayer:
         if self._Z is None or self._Z.shape[1] != Z.shape[1]:
             self._Z = self._tiled(Z)
         _fill_tiles(np.asarray(Z.T, dtype=np.float32, order="C"), self._Z)
-        tape = self._workspace["tape"]
+        tape = own_tape(self._workspace, 0)
         _backward(self._X, self._Z, self._output, tape, self._scratch, to_hidden, to_output)
         count = len(self._widths)
         return to_hidden[:count] / self._widths, to_output[:count] * self._widths
@@ -63,6 +62,14 @@ class FusedLayer:
     def _tiled(self, matrix: NDArray) -> NDArray:
         tiles = aligned_zeros((self._n_tiles, matrix.shape[1], self._tile_rows), np.float32)
         return _fill_tiles(np.asarray(matrix.T, dtype=np.float32, order="C"), tiles)
+
+
+def own_tape(workspace: dict[str, NDArray], size: int) -> NDArray:
+    """One tape for all of a thread's blocks stays in the cache, and does not grow with the rows."""
+    owner = current_thread().name
+    if len(workspace.get(owner, ())) <= size:
+        workspace[owner] = aligned_zeros((size + size // 4 + 1,), np.float32)
+    return workspace[owner]
 
 
 def _in_fours(weights: NDArray) -> NDArray:

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from surefit.networks.fused_layer import own_tape
 from surefit.networks.tree import Tree
 from surefit.networks.tree_layer import TINY_WIDTH
 from surefit.rows.lanes import kernel
@@ -20,9 +21,7 @@ class FusedTreeLayer:
     def outputs(self, hidden: NDArray, signs: NDArray, output: NDArray, widths: NDArray) -> NDArray:
         tree, (d, n), m = self._tree, self._columns.shape, len(hidden)
         size = m * (tree.n_leaves + 1) * n
-        if len(self._workspace.get("tape", ())) <= size:
-            self._workspace["tape"] = np.empty(size + size // 4 + 1, np.float32)
-        tape = self._workspace["tape"][:size].reshape(-1, n)
+        tape = own_tape(self._workspace, size)[:size].reshape(-1, n)
         hidden, signs, self._output, widths = (
             np.asarray(array, np.float32, order="C")
             for array in (hidden, signs, output, widths / tree.n_leaves**0.5)
@@ -33,7 +32,7 @@ class FusedTreeLayer:
 
     def pull_back(self, Z: NDArray) -> tuple[NDArray, NDArray]:
         (d, n), m, n_leaves = self._columns.shape, len(self._output), self._tree.n_leaves
-        tape = self._workspace["tape"][: m * (n_leaves + 1) * n].reshape(-1, n)
+        tape = own_tape(self._workspace, 0)[: m * (n_leaves + 1) * n].reshape(-1, n)
         to_output = tape[:m] @ Z
         np.matmul(self._output, Z.T, out=tape[:m])
         slopes = tape[m:].reshape(m, n_leaves, n)

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 
 from surefit.networks.inputs import append_ones, open_gates, predict_in_blocks
+from surefit.networks.sparse_features import SparseFeatures
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,11 @@ class GatedNetwork:
 
     def _forward(self, X: NDArray) -> NDArray:
         X = append_ones(X) if self.bias else X
+        if issparse(X):
+            return (
+                SparseFeatures(open_gates(X, self.gates), X).outputs(self.weights)
+                + self.output_bias
+            )
         m, d, c = self.weights.shape
         slopes = open_gates(X, self.gates).astype(X.dtype) @ self.weights.reshape(m, d * c)
         return np.einsum("nd,ndc->nc", X, slopes.reshape(len(X), d, c)) + self.output_bias

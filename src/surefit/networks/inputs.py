@@ -4,15 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array, hstack, issparse
 
 from surefit.rows import Array, namespace
 from surefit.runtime.errors import InputError
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _ROWS_AT_ONCE = 512
+_SPARSE_ROWS_AT_ONCE = 4096
 
 
-def append_ones(X: NDArray) -> NDArray:
+def append_ones(X: Array) -> Array:
+    if issparse(X):
+        return hstack([X, csr_array(np.ones((X.shape[0], 1)))], format="csr")
     return np.concatenate([X, np.ones((len(X), 1))], axis=1)
 
 
@@ -29,6 +33,8 @@ def open_gates(X: Array, gates: Array) -> Array:
     """
     xp, (n, d) = namespace(X), X.shape
     rounding = gate_rounding(d) * xp.abs(gates)
+    if issparse(X):
+        return X @ gates > abs(X) @ rounding
     parts, step = [], max(2**16 // max(gates.shape[1], 1), 64)
     for start in range(0, n, step):
         rows = X[start : min(start + step, n), :]
@@ -44,14 +50,17 @@ def predict_in_blocks(
     forward: Callable[[NDArray], NDArray], X: ArrayLike, n_features: int, n_outputs: int
 ) -> NDArray:
     """Apply `forward` to a few rows at a time, so that memory does not grow with rows by width."""
-    X = np.asarray(X)
-    if X.ndim != 2 or X.shape[1] != n_features:
+    rows: Array = csr_array(X, dtype=np.float64) if issparse(X) else np.asarray(X)
+    if rows.ndim != 2 or rows.shape[1] != n_features:
         raise InputError(
-            f"X has shape {X.shape}, but the network takes {n_features} features. "
-            f"Pass a dense array of shape (rows, {n_features})."
+            f"X has shape {rows.shape}, but the network takes {n_features} features. "
+            f"Pass an array of shape (rows, {n_features})."
         )
-    outputs = np.empty((len(X), n_outputs))
-    for start in range(0, len(X), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        outputs[rows] = forward(np.ascontiguousarray(X[rows], dtype=np.float64))
+    outputs = np.empty((rows.shape[0], n_outputs))
+    # SciPy copies the weights for each product, so sparse rows go many at a time.
+    step = _SPARSE_ROWS_AT_ONCE if issparse(rows) else _ROWS_AT_ONCE
+    for start in range(0, len(outputs), step):
+        own = rows[start : start + step]
+        own = own if issparse(own) else np.ascontiguousarray(own, dtype=np.float64)
+        outputs[start : start + step] = forward(own)
     return outputs

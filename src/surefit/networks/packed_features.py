@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.rows.lanes import add, aligned_zeros, kernel, load, splat, store, times, total
+from surefit.rows.windows import Window, is_mapped, read
 
 _LANES = 8
 _BYTES_AT_ONCE = 16  # Of each row's masks. Their look-up tables then stay in the cache.
@@ -20,31 +21,39 @@ class PackedFeatures:
 
     gram_speedup = 8.0
 
-    def __init__(self, M: NDArray, X: NDArray) -> None:
+    def __init__(self, M: NDArray, X: NDArray | Window) -> None:
         self.n_masks = M.shape[1]
         self._codes = np.ascontiguousarray(np.packbits(M, axis=1, bitorder="little"))
-        self.X = X
-        # Columns in groups of one vector each: (groups, n, lanes).
-        self._X = _in_lanes(X)
+        self._source, self._n_columns = X, X.shape[1]
+        # Rows in a file are laid out afresh for each product, so that they need no memory.
+        self._kept = None if is_mapped(X) else _in_lanes(self.X)
+
+    @property
+    def X(self) -> NDArray:
+        return read(self._source)
+
+    def _lanes(self) -> NDArray:
+        """Columns in groups of one vector each: (groups, n, lanes)."""
+        return _in_lanes(self.X) if self._kept is None else self._kept
 
     def outputs(self, W: NDArray) -> NDArray:
         padded = np.zeros((8 * self._codes.shape[1], W.shape[1]))
-        outputs, tables = np.zeros((W.shape[2], len(self.X))), _tables()
+        outputs, tables, X = np.zeros((W.shape[2], len(self._codes))), _tables(), self._lanes()
         for output, column in enumerate(outputs):
             padded[: self.n_masks] = W[:, :, output]
-            _add_outputs(self._codes, self._X, _in_lanes(padded), tables, column)
+            _add_outputs(self._codes, X, _in_lanes(padded), tables, column)
         return outputs.T
 
     def correlations(self, Z: NDArray) -> NDArray:
-        sums = np.empty((Z.shape[1], len(self._X), 8 * self._codes.shape[1], _LANES))
-        tables = _tables()
+        X, tables = self._lanes(), _tables()
+        sums = np.empty((Z.shape[1], len(X), 8 * self._codes.shape[1], _LANES))
         for output, column in enumerate(np.array(Z.T, order="C")):
-            _correlate(self._codes, self._X, column, tables, sums[output])
+            _correlate(self._codes, X, column, tables, sums[output])
         by_mask = sums[:, :, : self.n_masks].transpose(2, 1, 3, 0)
-        return by_mask.reshape(self.n_masks, len(self._X) * _LANES, -1)[:, : self.X.shape[1]]
+        return by_mask.reshape(self.n_masks, len(X) * _LANES, -1)[:, : self._n_columns]
 
     def gram(self, chosen: NDArray, weight: NDArray) -> NDArray:
-        used, d = np.flatnonzero(weight), self.X.shape[1]
+        used, d = np.flatnonzero(weight), self._n_columns
         gram = np.empty((len(chosen), d, len(chosen), d))
         left, right = np.ascontiguousarray(np.triu_indices(d))
         _gram(

@@ -74,7 +74,9 @@ class ParallelNetwork:
         forward = self._through_relus if self.gates is None else self._through_gates
 
         def outputs(rows: NDArray) -> NDArray:
-            inputs = (rows @ first).reshape(len(rows), *self.hidden_bias.shape) + self.hidden_bias
+            inputs = (rows @ first).reshape(
+                rows.shape[0], *self.hidden_bias.shape
+            ) + self.hidden_bias
             return forward(rows, inputs) + self.output_bias
 
         return predict_in_blocks(outputs, X, self.n_features, len(self.output_bias))
@@ -90,7 +92,7 @@ class ParallelNetwork:
         tree, rows = Tree(self.widths), append_ones(X) if self.gates.shape[1] > X.shape[1] else X
         paths = tree.open_paths(tree.open_nodes(rows, *self.gate_atoms()))
         weighted = inputs * reduce(np.matmul, self.layers[1:])
-        return (paths[:, None, :] @ weighted.reshape(len(X), -1, inputs.shape[-1]))[:, 0]
+        return (paths[:, None, :] @ weighted.reshape(len(paths), -1, inputs.shape[-1]))[:, 0]
 
     def _path_norms(self) -> NDArray:
         first = np.sum(self.layers[0] ** 2, axis=1) + self.hidden_bias**2

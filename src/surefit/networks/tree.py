@@ -92,7 +92,7 @@ class Tree:
             rows, own = X[start : start + step], masks[start : start + step]
             sums = self._leaf_products(rows, hidden)
             on = own[:, :, self.levels[0]] = open_gates(rows, gates.T).reshape(sums.shape)
-            noise = gate_rounding(d) * self._leaf_products(np.abs(rows), np.abs(hidden))
+            noise = gate_rounding(d) * self._leaf_products(abs(rows), np.abs(hidden))
             for level, width in zip(self.levels[1:], self.widths, strict=False):
                 sums, noise = _add_children(on * sums, width), _add_children(on * noise, width)
                 on = own[:, :, level] = sums * signs[:, level] > noise
@@ -103,7 +103,9 @@ class Tree:
         return masks[:, :, self.ancestors].all(axis=2).reshape(len(masks), -1)
 
     def _leaf_products(self, X: NDArray, hidden: NDArray) -> NDArray:
-        return (X @ hidden.reshape(-1, X.shape[1]).T).reshape(len(X), len(hidden), self.n_leaves)
+        return (X @ hidden.reshape(-1, X.shape[1]).T).reshape(
+            X.shape[0], len(hidden), self.n_leaves
+        )
 
 
 def _add_children(values: NDArray, width: int) -> NDArray:

@@ -1,5 +1,6 @@
 """Training rows in blocks."""
 
-from surefit.rows.blocks import Array, Block, Rows, namespace
+from surefit.rows.arrays import Array, namespace
+from surefit.rows.blocks import Block, RowBlocks, Rows
 
-__all__ = ["Array", "Block", "Rows", "namespace"]
+__all__ = ["Array", "Block", "RowBlocks", "Rows", "namespace"]

@@ -1,113 +1,201 @@
 """Row blocks: work that grows with the rows is a function of one block, and its results are summed.
 
 A block function takes the block and small arguments, is written against the array API, and returns
-small arrays. Whatever has a value per row stays in the block's `state`.
+small arrays. Whatever has a value per row stays in the block's `state`. It may run in another
+thread or process, so it holds nothing large and changes nothing but its block.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
-from array_api_compat import array_namespace, device
 from numpy.typing import NDArray
+from scipy.sparse import issparse, vstack
 
-# An array of any library that follows the array API standard.
-Array: TypeAlias = Any
+from surefit.rows.arrays import Array, namespace, receive, send, take_rows
+from surefit.rows.windows import Window, read
+from surefit.runtime.memory import require_machine_memory
+from surefit.runtime.threads import in_threads
 
 MAX_BLOCK_ROWS = 32_768
+_FEWEST_ROWS_FOR_THREADS = 32_768
+_MOST_RUNS = 16  # Of blocks, each for one thread. Sums follow the runs, whatever the threads.
 
 
-def namespace(array: Array) -> Any:
-    return np if isinstance(array, np.ndarray) else array_namespace(array)
-
-
-@dataclass
 class Block:
-    """Some rows: X (n, d), Y (n, c), and their share of the total weight, (n, 1)."""
+    """Some rows: X (n, d), Y (n, c), and their share of the total weight, (n, 1).
 
-    X: Array
-    Y: Array
-    weight: Array
-    state: dict[str, Any] = field(default_factory=dict)
+    `source` is X, or a window on it. What outlives a block function should hold that, and not X.
+    """
+
+    def __init__(self, source: Array, Y: Array, weight: Array) -> None:
+        self.source, self.Y, self.weight = source, Y, weight
+        self.state: dict[str, Any] = {}
+        self._X: Array = None
+
+    @property
+    def X(self) -> Array:
+        if self._X is None:
+            self._X = read(self.source)
+        return self._X
+
+    def run(self, function: Callable[..., Any], arguments: Iterable[Any]) -> Any:
+        try:
+            return function(self, *arguments)
+        finally:
+            self._X = None
 
 
-class Rows:
-    """Blocks held on this machine. The weights sum to 1 over all of them."""
+class RowBlocks(Protocol):
+    """A table in blocks, wherever they are. The weights sum to 1 over all of them."""
 
-    def __init__(self, X: Array, Y: Array, weight: Array, block_rows: int = MAX_BLOCK_ROWS) -> None:
-        self.n_rows, self.n_columns = X.shape
-        self.n_outputs = Y.shape[1]
-        self._whole = Block(X, Y, weight[:, None])
-        n_blocks = self.n_blocks = -(-self.n_rows // block_rows)
-        edges = [self.n_rows * index // n_blocks for index in range(n_blocks + 1)]
-        self.block_rows = -(-self.n_rows // n_blocks)
-        self._blocks = [
-            Block(X[start:stop, :], Y[start:stop, :], weight[start:stop, None])
-            for start, stop in pairwise(edges)
-        ]
+    n_rows: int
+    n_columns: int
+    n_outputs: int
+    n_blocks: int
+    block_rows: int  # The most in one block.
+    whole: bool  # X is one NumPy array on this machine.
+    sharded: bool  # The blocks are on other machines, and `gather` is for samples only.
+    row_entries: float  # The numbers that are stored for a row of X, on average.
 
     def sum(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Add up what `function(block, *arguments)` returns: an array, or a tuple of them."""
-        results = self._results(function, arguments)
-        total = next(results)
-        for result in results:
-            if isinstance(total, tuple):
-                total = tuple(left + right for left, right in zip(total, result, strict=True))
-            else:
-                total = total + result
-        return total
 
-    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        """Run `function(block, *arguments)` on every block, and list the results."""
-        return list(self._results(function, arguments))
+    def combine(
+        self, join: Callable[[Any, Any], Any], function: Callable[..., Any], *arguments: Any
+    ) -> Any:
+        """Join the blocks' results in pairs, as NumPy arrays and in their order."""
 
-    def one(self, index: int, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Run `function(block, *arguments)` on one block."""
-        return next(self._results(function, arguments, slice(index, index + 1)))
+    def each(self, function: Callable[..., None], *arguments: Any) -> None:
+        """Run `function(block, *arguments)` on every block."""
 
     def gather(self, function: Callable[..., Array], *arguments: Any) -> NDArray:
         """Bring a value per row to this machine."""
-        return np.concatenate(self.each(function, *arguments))
 
-    def assign(self, key: str, values: NDArray) -> None:
+    def assign(self, key: str, values: Array) -> None:
         """Store a value per row in each block's state."""
-        start = 0
-        for block in self._blocks:
-            stop = start + block.X.shape[0]
-            block.state[key] = _send(values[start:stop], block.X)
-            start = stop
 
     def take(self, indices: NDArray) -> NDArray:
-        """A few rows of X."""
-        X = self._whole.X
-        return _receive(namespace(X).take(X, _send(indices, X), axis=0))
+        """A few rows of X, as a dense array."""
 
-    def leading(self, n_rows: int, *, block_rows: int = MAX_BLOCK_ROWS) -> "Rows":
-        """The first rows as a table of their own, with fresh state."""
-        xp, whole, stop = namespace(self._whole.X), self._whole, min(n_rows, self.n_rows)
-        weight = whole.weight[:stop, 0]
-        return Rows(whole.X[:stop, :], whole.Y[:stop, :], weight / xp.sum(weight), block_rows)
+    def sample(self, n_rows: int, *, block_rows: int = MAX_BLOCK_ROWS) -> "RowBlocks":
+        """A fair sample, or all rows, as a table of its own with fresh state."""
 
-    def _results(
-        self, function: Callable[..., Any], arguments: tuple[Any, ...], own: slice = slice(None)
-    ) -> Iterator[Any]:
-        if isinstance(self._whole.X, np.ndarray):
-            return (function(block, *arguments) for block in self._blocks[own])
-        sent = [_send(argument, self._whole.X) for argument in arguments]
-        return (_receive(function(block, *sent)) for block in self._blocks[own])
+    def require_room(self, row_bytes: float, *, purpose: str, remedy: str) -> None:
+        """Raise if this many more bytes for each row would not fit where the rows are."""
 
 
-def _send(value: Any, like: Array) -> Any:
-    if isinstance(value, np.ndarray) and not isinstance(like, np.ndarray):
-        return namespace(like).asarray(value, device=device(like))
-    return value
+class Rows:
+    """See `RowBlocks`. These are held by this process. If `mixed`, their order looks random."""
+
+    sharded = False
+
+    def __init__(
+        self,
+        X: Array,
+        Y: Array,
+        weight: Array,
+        block_rows: int = MAX_BLOCK_ROWS,
+        *,
+        mixed: bool = True,
+    ) -> None:
+        self.n_rows, self.n_columns = X.shape
+        self.n_outputs = Y.shape[1]
+        self.whole = isinstance(X, np.ndarray)
+        self.row_entries = X.nnz / self.n_rows if issparse(X) else self.n_columns
+        self._X, self._Y, self._weight, self._mixed = X, Y, weight, mixed
+        n_blocks = self.n_blocks = -(-self.n_rows // block_rows)
+        self.block_rows = -(-self.n_rows // n_blocks)
+        self._blocks = [
+            Block(X[own, :] if n_blocks > 1 else X, Y[own, :], weight[own, None])
+            for own in even_slices(self.n_rows, n_blocks)
+        ]
+
+    def sum(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return receive(self._fold(add, function, arguments))
+
+    def combine(
+        self, join: Callable[[Any, Any], Any], function: Callable[..., Any], *arguments: Any
+    ) -> Any:
+        return self._fold(join, lambda *given: receive(function(*given)), arguments)
+
+    def each(self, function: Callable[..., None], *arguments: Any) -> None:
+        self._fold(first, function, arguments)
+
+    def one(self, index: int, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Run `function(block, *arguments)` on one block."""
+        return receive(self._blocks[index].run(function, self._sent(arguments)))
+
+    def gather(self, function: Callable[..., Array], *arguments: Any) -> NDArray:
+        return stacked(self._fold(list.__add__, lambda *a: [receive(function(*a))], arguments))
+
+    def assign(self, key: str, values: Array) -> None:
+        for block, own in zip(self._blocks, even_slices(self.n_rows, self.n_blocks), strict=True):
+            block.state[key] = send(values[own], self._Y)
+
+    def take(self, indices: NDArray) -> NDArray:
+        rows = read(_take(self._X, indices))
+        return rows.toarray() if issparse(rows) else receive(rows)
+
+    def sample(self, n_rows: int, *, block_rows: int = MAX_BLOCK_ROWS) -> "Rows":
+        if self._mixed or n_rows >= self.n_rows:
+            return self._part(slice(0, min(n_rows, self.n_rows)), block_rows, self._mixed)
+        chosen = np.random.default_rng(0).choice(self.n_rows, n_rows, replace=False, shuffle=False)
+        return self._part(np.sort(chosen), block_rows, False)
+
+    def in_fair_blocks(self, block_rows: int) -> "Rows":
+        """All rows with fresh state, where each block is a fair sample."""
+        if self._mixed:
+            return self.sample(self.n_rows, block_rows=block_rows)
+        return self._part(np.random.default_rng(0).permutation(self.n_rows), block_rows, True)
+
+    def require_room(self, row_bytes: float, *, purpose: str, remedy: str) -> None:
+        require_machine_memory(self.n_rows * row_bytes, purpose=purpose, remedy=remedy)
+
+    def _part(self, chosen: slice | NDArray, block_rows: int, mixed: bool) -> "Rows":
+        X, Y, weight = (_take(each, chosen) for each in (self._X, self._Y, self._weight[:, None]))
+        return Rows(X, Y, weight[:, 0] / namespace(Y).sum(weight[:, 0]), block_rows, mixed=mixed)
+
+    def _sent(self, arguments: tuple[Any, ...]) -> list[Any]:
+        return [send(argument, self._Y) for argument in arguments]
+
+    def _fold(
+        self, join: Callable[[Any, Any], Any], function: Callable[..., Any], given: tuple[Any, ...]
+    ) -> Any:
+        arguments = self._sent(given)
+
+        def through(own: slice) -> Any:
+            return reduce(join, (block.run(function, arguments) for block in self._blocks[own]))
+
+        # Other libraries bring their own threads.
+        if self.n_rows < _FEWEST_ROWS_FOR_THREADS or namespace(self._Y) is not np:
+            return through(slice(None))
+        runs = list(even_slices(self.n_blocks, min(self.n_blocks, _MOST_RUNS)))
+        return reduce(join, in_threads(through, runs, None))
 
 
-def _receive(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(_receive(part) for part in value)
-    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
-        return value
-    return np.from_dlpack(value, device="cpu", copy=True)[()]
+def even_slices(length: int, count: int) -> Iterator[slice]:
+    return (slice(*ends) for ends in pairwise(length * at // count for at in range(count + 1)))
+
+
+def add(left: Any, right: Any) -> Any:
+    if isinstance(left, tuple):
+        return tuple(own + other for own, other in zip(left, right, strict=True))
+    return left + right
+
+
+def first(left: Any, right: Any) -> Any:
+    """Of those that are not None."""
+    return right if left is None else left
+
+
+def stacked(parts: list[Array]) -> Array:
+    return vstack(parts, format="csr") if issparse(parts[0]) else np.concatenate(parts)
+
+
+def _take(matrix: Array, rows: slice | NDArray) -> Array:
+    if isinstance(rows, slice) or isinstance(matrix, Window):
+        return matrix[rows, :]
+    return take_rows(matrix, rows)

@@ -8,7 +8,22 @@ MAX_WORKING_BYTES = 8 * 2**30
 def require_memory(size: float, *, purpose: str, remedy: str) -> None:
     """Raise before `size` bytes are spent, if that is past the stated limit."""
     if size > MAX_WORKING_BYTES:
-        raise InputError(
-            f"{purpose} would need about {size / 2**30:.3g} GiB of memory, and the limit is "
-            f"{MAX_WORKING_BYTES / 2**30:.0f} GiB. {remedy}"
-        )
+        raise refusal(size, f"the limit is {MAX_WORKING_BYTES / 2**30:.0f} GiB", purpose, remedy)
+
+
+def require_machine_memory(size: float, *, purpose: str, remedy: str) -> None:
+    """For memory that grows with the rows, whose only limit is the machine."""
+    if size > (total := machine_bytes()):
+        raise refusal(size, f"this machine has {total / 2**30:.3g} GiB", purpose, remedy)
+
+
+def machine_bytes() -> int:
+    from psutil import virtual_memory
+
+    return int(virtual_memory().total)
+
+
+def refusal(size: float, limit: str, purpose: str, remedy: str) -> InputError:
+    return InputError(
+        f"{purpose} would need about {size / 2**30:.3g} GiB of memory, and {limit}. {remedy}"
+    )

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -24,6 +24,7 @@ _WORTH_THREADS = 1e9  # Floating-point operations in one call.
 _lock = threading.Lock()
 _n_fits = 0
 _own_settings: list[int] = []
+_allowed: ContextVar[int | None] = ContextVar("allowed_threads", default=None)
 
 
 @cache
@@ -70,21 +71,39 @@ def _apply(counts: list[int]) -> None:
         library.set_num_threads(count)
 
 
+@contextmanager
+def own_threads(count: int) -> Iterator[None]:
+    """Give `in_threads` this many, whatever BLAS was allowed."""
+    token = _allowed.set(count)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
 def in_threads(
-    function: Callable[[Task], Result], tasks: Sequence[Task], deadline: Deadline
+    function: Callable[[Task], Result], tasks: Sequence[Task], deadline: Deadline | None
 ) -> Iterator[Result]:
     """Results in order, up to the first that comes after the deadline.
 
     There are as many threads as BLAS was allowed, so that the usual limits hold for these too.
+    A task starts no threads of its own.
     """
     with _lock:
         counts = _own_settings if _n_fits else [each.get_num_threads() for each in _libraries()]
-    pool = ThreadPoolExecutor(min(counts, default=os.cpu_count()))
+    count = min(_allowed.get() or min(counts, default=os.cpu_count() or 1), len(tasks))
+    # Their names recur from pool to pool, so that scratch memory can be kept under them.
+    pool = ThreadPoolExecutor(max(count, 1), thread_name_prefix="surefit")
     context = copy_context()  # It holds the flag that Ctrl-C sets.
+    context.run(_allowed.set, 1)
+
+    def run(task: Task) -> Result:
+        return context.copy().run(function, task)
+
     try:
-        for result in pool.map(lambda task: context.copy().run(function, task), tasks):
+        for result in pool.map(run, tasks) if count > 1 else map(function, tasks):
             yield result
-            if deadline.expired:
+            if deadline is not None and deadline.expired:
                 return
     finally:
         pool.shutdown(cancel_futures=True)

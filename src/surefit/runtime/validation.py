@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
@@ -19,10 +19,32 @@ MAX_FEATURE = 1e50
 MAX_TARGET = 1e18
 MIN_ALPHA = 1e-50
 _NEGLIGIBLE_WEIGHT = 1e-100  # Of the largest.
+_ENTRIES_AT_ONCE = 2**20
 
 CERTIFY_CHOICES = ("auto", "neurons", "patterns", "global")
 
 _USE_TABULAR = "Remove or fill such cells, or use TabularRegressor or TabularClassifier, which do."
+
+
+def check_table(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """As `check_rows`, but a sparse matrix stays sparse, and an array keeps its type and place."""
+    if issparse(X):
+        options = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
+        X = csr_array(validate_data(estimator, X, reset=reset, **options))
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+    elif type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "biuf" and X.size:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        X = np.asarray(X)
+    else:
+        return check_rows(estimator, X, reset=reset)
+    return X
+
+
+def check_entries(X: Any, first_row: int = 0) -> None:
+    """What `check_table` leaves for later, since it takes a pass over the rows."""
+    check_finite(X, "X", _USE_TABULAR, first_row=first_row)
 
 
 def check_rows(estimator: Any, X: Any, *, reset: bool) -> NDArray:
@@ -48,12 +70,12 @@ def check_finite(
     remedy: str,
     columns: NDArray | None = None,
     limit: float = MAX_FEATURE,
+    first_row: int = 0,
 ) -> None:
-    if values.min() >= -limit and values.max() <= limit:
+    if (place := _first_beyond(values, limit)) is None:
         return
-    row, column = np.argwhere(~(np.abs(values) <= limit))[0]
-    value = values[row, column]
-    where = f"row {row}, column {column if columns is None else repr(columns[column])}"
+    (row, column), value = place, float(values[place])
+    where = f"row {first_row + row}, column {column if columns is None else repr(columns[column])}"
     if np.isfinite(value):
         raise InputError(
             f"{name} contains {value:g} at {where} (counting from 0), and the limit is "
@@ -61,6 +83,21 @@ def check_finite(
         )
     kind = "NaN" if np.isnan(value) else "infinity"
     raise InputError(f"{name} contains {kind} at {where} (counting from 0). {remedy}")
+
+
+def _first_beyond(values: Any, limit: float) -> tuple[int, int] | None:
+    if issparse(values):
+        if not len(beyond := np.flatnonzero(~(np.abs(values.data) <= limit))):
+            return None
+        row = np.searchsorted(values.indptr, beyond[0], side="right") - 1
+        return int(row), int(values.indices[beyond[0]])
+    step = max(_ENTRIES_AT_ONCE // values.shape[1], 1)
+    for start in range(0, len(values), step):
+        rows = values[start : start + step]
+        if not (float(rows.min()) >= -limit and float(rows.max()) <= limit):
+            row, column = np.argwhere(~(np.abs(rows, dtype=np.float64) <= limit))[0]
+            return start + int(row), int(column)
+    return None
 
 
 def check_labels(y: ArrayLike) -> NDArray:

@@ -49,12 +49,10 @@ def largest_gate_price(problem: Problem, family: AtomFamily, gates: Gates) -> fl
 
 def require_room_for_gates(problem: Problem, count: int) -> None:
     rows = problem.rows
-    masks = rows.n_rows / 8 + 2 * rows.block_rows + 8 * min(rows.n_rows, 1024)
-    require_memory(
-        count * (masks + 160 * rows.n_columns * rows.n_outputs),
-        purpose=f"{count:,} gates on {rows.n_rows:,} rows",
-        remedy="Use fewer gates.",
-    )
+    masks = 2 * rows.block_rows + 8 * min(rows.n_rows, 1024)
+    words = {"purpose": f"{count:,} gates on {rows.n_rows:,} rows", "remedy": "Use fewer gates."}
+    require_memory(count * (masks + 160 * rows.n_columns * rows.n_outputs), **words)
+    rows.require_room(count / 8, **words)
 
 
 def _design(problem: Problem, family: AtomFamily, gates: Gates) -> Design:
@@ -62,4 +60,4 @@ def _design(problem: Problem, family: AtomFamily, gates: Gates) -> Design:
 
 
 def _gated_features(block: Block, family: AtomFamily, hidden: Array, signs: Array) -> Features:
-    return masked_features(family.slot_masks(block.X, hidden, signs), block.X)
+    return masked_features(family.slot_masks(block.X, hidden, signs), block.source)

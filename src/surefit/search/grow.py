@@ -45,6 +45,12 @@ def grow(
     monitor: Monitor,
 ) -> Grown:
     """The result is no worse than `start`."""
+    problem.rows.require_room(
+        # Each kernel reads the rows in float32, and a sample's copy lasts until the next is made.
+        7 * problem.rows.row_entries + 32 * problem.rows.n_outputs,
+        purpose=f"Growing a network on {problem.rows.n_rows:,} rows",
+        remedy="Use a gated network, a sample of the rows, or more workers of a Dask cluster.",
+    )
     objective_of = partial(exact_objective, problem, family)
     nothing = no_atoms(problem, family)
     start = nothing if start is None else start

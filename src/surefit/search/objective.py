@@ -1,5 +1,6 @@
 """What every search measures its atoms by."""
 
+from surefit.certificates.claims import checking_block_rows
 from surefit.certificates.problem import Problem, score_outputs
 from surefit.losses import Loss
 from surefit.networks.atoms import AtomFamily, Atoms
@@ -19,7 +20,8 @@ def most_atoms(family: AtomFamily) -> int:
 
 def exact_objective(problem: Problem, family: AtomFamily, atoms: Atoms) -> float:
     """In float64, with true kinks."""
-    rows = problem.rows.leading(problem.rows.n_rows, block_rows=512)
+    n = problem.rows.n_rows
+    rows = problem.rows.sample(n, block_rows=checking_block_rows(n))
     loss = rows.sum(_exact_loss, family, problem.loss, atoms.output, atoms.intercept, *atoms.gates)
     return float(loss + problem.alpha * atoms.strengths.sum())
 

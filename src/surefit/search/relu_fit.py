@@ -39,7 +39,7 @@ def fit_grown(
     if scope is None:
         cost = _polishing_cost(problem, atoms)
         budget = max(2.5 * _growing_cost(problem, grown), _NEGLIGIBLE_COST)
-        affordable = cost <= min(budget, monitor.deadline.remaining / 2)
+        affordable = problem.rows.whole and cost <= min(budget, monitor.deadline.remaining / 2)
         scope = Scope.PATTERNS if affordable else Scope.NEURONS
     fit = finish_locally(problem, family, atoms, scope, monitor)
     return replace(fit, limit=limit or fit.limit)

@@ -25,8 +25,11 @@ _FADED = 0.05  # Of the mean strength.
 
 
 def worth_minibatches(problem: Problem, start: Atoms) -> bool:
-    large = problem.rows.n_rows >= _FEWEST_ROWS and problem.rows.n_columns >= _FEWEST_COLUMNS
-    return large and not 0 < len(start) < _FEWEST_ATOMS
+    rows = problem.rows
+    large = rows.n_rows >= _FEWEST_ROWS and rows.n_columns >= _FEWEST_COLUMNS
+    # A step would cost a message on a cluster, and for sparse rows as much as a whole pass.
+    near = not rows.sharded and rows.row_entries == rows.n_columns
+    return large and near and not 0 < len(start) < _FEWEST_ATOMS
 
 
 def rough_rounds(

@@ -7,6 +7,7 @@ from surefit.certificates.problem import Problem, score_outputs
 from surefit.losses import Loss
 from surefit.networks.atoms import AtomFamily, Atoms, Gates
 from surefit.rows import Array, Block, namespace
+from surefit.rows.sparse import standardised
 from surefit.search.standard_columns import StandardColumns
 
 # On true kinks, L-BFGS stalls as rows cross them. This is the width of the parabola that replaces
@@ -17,12 +18,12 @@ _BLOCK_ROWS = 8 * 528
 
 
 class RoundedProblem:
-    """The leading `n_rows` of a problem. Nothing computed here enters a certificate."""
+    """A sample of `n_rows` of a problem. Nothing computed here enters a certificate."""
 
     def __init__(self, problem: Problem, family: AtomFamily, n_rows: int) -> None:
         self.problem, self.family = problem, family
         self.columns = StandardColumns.of(problem, family.bias)
-        self.rows = problem.rows.leading(n_rows, block_rows=_BLOCK_ROWS)
+        self.rows = problem.rows.sample(n_rows, block_rows=_BLOCK_ROWS)
         # Centring keeps a large mean from using up float32's digits.
         self._shift = problem.best_constant * problem.loss.shift_invariant
         self.rows.each(_prepare, family, {}, self.columns.means, self.columns.spread, self._shift)
@@ -66,9 +67,7 @@ def _prepare(
     shift: Array,
 ) -> None:
     xp = namespace(block.X)
-    block.state["layer"] = family.layer(
-        xp.astype((block.X - means) / spread, xp.float32), workspace
-    )
+    block.state["layer"] = family.layer(standardised(block.X, means, spread), workspace)
     block.Y, block.weight = (xp.astype(a, xp.float32) for a in (block.Y - shift, block.weight))
     if isinstance(block.Y, np.ndarray):
         # Sums across a few outputs are far faster when each output is contiguous.

@@ -5,12 +5,15 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh
+from scipy.sparse import issparse
+from sklearn.utils.extmath import randomized_svd
 
 from surefit.certificates.problem import Problem
 from surefit.losses import hessian_diagonal
 from surefit.networks.atoms import AtomFamily, Atoms, unit_rows
 
 _SAMPLE_ROWS = 2048
+_SPARSE_AXES = 128
 # In units of alpha. The kinks add curvature that the Gauss-Newton matrix does not see.
 _HIDDEN_DAMPING = 10.0
 _OUTPUT_DAMPING = 1.5
@@ -19,12 +22,16 @@ _OUTPUT_DAMPING = 1.5
 class SampledCurvature:
     def __init__(self, problem: Problem, family: AtomFamily) -> None:
         self._problem, self._family = problem, family
-        sample = problem.rows.leading(_SAMPLE_ROWS)
+        sample = problem.rows.sample(_SAMPLE_ROWS)
         self._X = sample.gather(lambda block: block.X)
         self._Y = sample.gather(lambda block: block.Y)
         self._weight = sample.gather(lambda block: block.weight)
         self._unseen_share = 1 - sample.n_rows / problem.rows.n_rows
-        _, singular, self._axes = np.linalg.svd(self._X * self._weight**0.5, full_matrices=False)
+        weighted = self._X * self._weight**0.5
+        if issparse(weighted):
+            _, singular, self._axes = randomized_svd(weighted.tocsr(), _SPARSE_AXES, random_state=0)
+        else:
+            _, singular, self._axes = np.linalg.svd(weighted, full_matrices=False)
         self._variances = singular**2
 
     def of_strengths(self, atoms: Atoms, strengths: NDArray) -> NDArray:

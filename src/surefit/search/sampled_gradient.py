@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from surefit.certificates.problem import Problem
 from surefit.losses import Loss
 from surefit.networks.atoms import AtomFamily, Atoms
-from surefit.rows import Array, Block, namespace
+from surefit.rows import Array, Block, Rows, namespace
 from surefit.search.rounded import KINK_WIDTH
 from surefit.search.standard_columns import StandardColumns
 
@@ -37,7 +37,8 @@ class SampledGradient:
         self._single = replace(standard, means=_single(standard.means), spread=_single(spread))
         self._variances = _single(np.tile(standard.spread / spread, family.slots) ** 2)
         self.shift = problem.best_constant * problem.loss.shift_invariant
-        self._rows = problem.rows.leading(problem.rows.n_rows, block_rows=_BLOCK_ROWS)
+        assert isinstance(problem.rows, Rows)
+        self._rows = problem.rows.in_fair_blocks(_BLOCK_ROWS)
         self._rows.each(_prepare, {}, standard.means, spread, self.shift, self._rows.n_blocks)
         self.n_blocks, self.activations_computed = self._rows.n_blocks, 0
 
@@ -64,7 +65,7 @@ def _prepare(
 ) -> None:
     xp = namespace(block.X)
     parts = (block.X - means) / spread, block.Y - shift, count * block.weight
-    block.X, block.Y, block.weight = (xp.astype(part, xp.float32) for part in parts)
+    block.source, block.Y, block.weight = (xp.astype(part, xp.float32) for part in parts)
     block.state.update(workspace=workspace, sizes=xp.ones_like(block.weight[:, 0]))
 
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from surefit.certificates.problem import Problem
 from surefit.rows import Array, Block
+from surefit.rows.sparse import squares_about
 
 
 @dataclass(frozen=True)
@@ -79,4 +80,4 @@ def _means(block: Block) -> Array:
 
 
 def _squares_about(block: Block, means: Array) -> Array:
-    return block.weight[:, 0] @ (block.X - means) ** 2
+    return squares_about(block.X, block.weight[:, 0], means)

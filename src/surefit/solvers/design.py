@@ -12,6 +12,7 @@ from surefit.certificates.problem import Problem, score_outputs
 from surefit.losses import Loss, hessian_diagonal
 from surefit.networks.features import Features
 from surefit.rows import Array, Block, namespace
+from surefit.rows.blocks import first
 from surefit.solvers.linear import spans
 
 
@@ -29,7 +30,7 @@ class Design:
         slots: int = 1,
     ) -> None:
         self.problem, self.slots = problem, slots
-        n_masks, d, self.gram_speedup = problem.rows.each(_install, build, *arguments)[0]
+        n_masks, d, self.gram_speedup = problem.rows.combine(first, _install, build, *arguments)
         self.shape = (n_masks // slots, slots * d, problem.rows.n_outputs)
 
     def move_to(self, W: NDArray, intercept: NDArray) -> float:
@@ -99,7 +100,8 @@ class Curvature:
         """In most rows an output is on the flat side of its kink, and that part is built once."""
         rows = self.design.problem.rows
         if self._common is None or not np.array_equal(self._common[0], masks):
-            self._common = masks, *rows.sum(_common_gram, masks)
+            common, crosses = rows.sum(_common_gram, masks)
+            self._common = masks, common, crosses
         _, common, crosses = self._common
         return common + rows.sum(_excess_gram, masks, output), crosses[:, :, output].ravel()
 
@@ -141,16 +143,16 @@ def _product(block: Block, W: Array, intercept: Array) -> tuple[Array, Array]:
 
 
 def _gram(block: Block, masks: Array, output: int, density: float) -> tuple[Array, Array, Array]:
-    xp, features = namespace(block.X), block.state["features"]
+    xp, features = namespace(block.Y), block.state["features"]
     weight = block.state["separable"][:, output]
     if np.isfinite(density):
-        weight = _thinned(weight, density)
+        weight = thinned(weight, density)
     cross = xp.take(features.correlations(weight[:, None]), masks, axis=0)
     return features.gram(masks, weight), xp.reshape(cross, (-1,)), xp.sum(weight)
 
 
 def _common_gram(block: Block, masks: Array) -> tuple[Array, Array]:
-    xp, features, weights = namespace(block.X), block.state["features"], block.state["separable"]
+    xp, features, weights = namespace(block.Y), block.state["features"], block.state["separable"]
     block.state["least"] = xp.min(weights, axis=1)
     crosses = xp.take(features.correlations(weights), masks, axis=0)
     return features.gram(masks, block.state["least"]), crosses
@@ -161,7 +163,7 @@ def _excess_gram(block: Block, masks: Array, output: int) -> Array:
     return block.state["features"].gram(masks, excess)
 
 
-def _thinned(weight: Array, density: float) -> Array:
+def thinned(weight: Array, density: float) -> Array:
     """Keep about `density` rows for each unit of weight, reweighted to stand for the rest."""
     xp = namespace(weight)
     chance = xp.clip(density * weight, 1e-300, 1.0)

@@ -21,6 +21,7 @@ from surefit.solvers.linear import nonnegative_step
 from surefit.solvers.monitor import Monitor
 from surefit.solvers.ridge import Factors, Ridge
 from surefit.solvers.ridge_step import Point, group_norms, ridge_step
+from surefit.solvers.secants import Secants
 
 _FIRST_WORKING_SET = 256
 
@@ -53,7 +54,7 @@ class _NormNewton:
         self._design, self._monitor, self._alpha = design, monitor, design.problem.alpha
         self._damping, self._caution = 1e-3, Caution(design.problem.loss)
         self._mean_square = float(design.problem.rows.sum(_mean_square))
-        self._wary = False
+        self._wary, self._secants = False, Secants()
         self._ridge: Ridge | None = None
         self._factors: Factors | None = None
         self.objective, self.dual = np.inf, BestDual(design.problem)
@@ -125,6 +126,7 @@ class _NormNewton:
         if not len(working):
             return self._solve_ridge(model, self._eta, self._factors, accuracy)
         hessian, s = self._factors.eta_hessian(working, Q), group_norms(Q[working])
+        self._secants.correct(hessian, working)
         # A pattern that a sample of rows missed has no curvature, and no damping would hold it.
         diagonal = np.einsum("ii->i", hessian)
         diagonal[:] = np.maximum(diagonal, 0.01 * s * s / max(self._eta.sum(), self._eta_scale))
@@ -137,6 +139,9 @@ class _NormNewton:
             eta[working] += nonnegative_step(hessian, gradient, room, self._damping)
             factors = ridge.factorise(eta, working)
             trial = self._solve_ridge(model, eta, factors, accuracy)
+            if not factors.exact:
+                squares = (group_norms(each.pull / self._alpha) ** 2 for each in (model, trial))
+                self._secants.learn(eta - self._eta, np.subtract(*squares) / 2)
             if self._bound_from_above(trial, eta) <= value + 1e-14 * abs(value):
                 dropped = (eta == 0) & (self._eta > 0)
                 self._wary |= group_norms(trial.pull[dropped]).max(initial=0) > 10 * self._alpha
@@ -182,4 +187,4 @@ class _NormNewton:
 
 def _mean_square(block: Block) -> Array:
     X = block.state["features"].X
-    return namespace(X).sum(block.weight * X * X)
+    return namespace(X).sum(block.weight[:, 0] @ (X * X))

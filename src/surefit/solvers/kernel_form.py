@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import get_blas_funcs
+from scipy.sparse import issparse
 
 from surefit.rows import Array, Block
 from surefit.solvers.design import Curvature
@@ -20,9 +21,11 @@ class Kernel:
 
     def inner(self, dtype: type) -> NDArray:
         if self._inner is None or self._inner.dtype != dtype:
-            X: NDArray = self.X.astype(dtype)
-            # One triangle is all that the factorisation reads.
-            self._inner = get_blas_funcs("syrk", (X,))(1.0, X.T, trans=1).T
+            X: Array = self.X.astype(dtype)
+            if issparse(X):
+                self._inner = (X @ X.T).toarray()
+            else:  # One triangle is all that the factorisation reads.
+                self._inner = get_blas_funcs("syrk", (X,))(1.0, X.T, trans=1).T
         return self._inner
 
     def masks(self, patterns: NDArray) -> NDArray:

@@ -17,7 +17,7 @@ def neuron_design(problem: Problem, family: AtomFamily, neurons: Gates) -> Desig
 
 
 def _stored(block: Block, family: AtomFamily, hidden: Array, signs: Array) -> Features:
-    ones = namespace(block.X).ones_like(block.weight)
+    ones = namespace(block.Y).ones_like(block.weight)
     return DenseFeatures(family.activations(block.X, hidden, signs), ones)
 
 
@@ -27,17 +27,18 @@ class _Recomputed:
     gram_speedup = DenseFeatures.gram_speedup
 
     def __init__(self, block: Block, family: AtomFamily, hidden: Array, signs: Array) -> None:
-        self._arguments = Block(block.X, block.Y, block.weight), family, hidden, signs
-        self.X, self.n_masks = namespace(block.X).ones_like(block.weight), hidden.shape[0]
+        self._arguments = family, hidden, signs
+        self._block = Block(block.source, block.Y, block.weight)
+        self.X, self.n_masks = namespace(block.Y).ones_like(block.weight), hidden.shape[0]
 
     def outputs(self, W: Array) -> Array:
-        return _stored(*self._arguments).outputs(W)
+        return self._block.run(_stored, self._arguments).outputs(W)
 
     def correlations(self, Z: Array) -> Array:
-        return _stored(*self._arguments).correlations(Z)
+        return self._block.run(_stored, self._arguments).correlations(Z)
 
     def gram(self, chosen: Array, weight: Array) -> Array:
-        return _stored(*self._arguments).gram(chosen, weight)
+        return self._block.run(_stored, self._arguments).gram(chosen, weight)
 
     def masks(self, chosen: Array) -> Array:
-        return _stored(*self._arguments).masks(chosen)
+        return self._block.run(_stored, self._arguments).masks(chosen)

@@ -1,23 +1,30 @@
-"""The gated problem at fixed group norms eta: a ridge regression, in Gram form or kernel form.
+"""The gated problem at fixed group norms eta: a ridge regression, in one of three forms.
 
 Each form factorises `G + alpha / eta` over the patterns in use, for one output's Hessian G, or for
-all outputs if they share it.
+all outputs if they share it. The Gram and kernel forms are exact, and the matrix-free one is not.
 """
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.runtime.memory import require_memory
+from surefit.runtime.memory import MAX_WORKING_BYTES, require_memory
 from surefit.solvers.design import Curvature
 from surefit.solvers.gram_form import GramFactor, Grams
 from surefit.solvers.kernel_form import Kernel, KernelFactor
+from surefit.solvers.matrix_free import KroneckerFactor, Moments
 
 # Condition numbers up to which a kernel's factor is a good preconditioner.
 _SINGLE_CONDITION = 1e7
 _DOUBLE_CONDITION = 1e13
 _SMALLEST_SINGLE = 256  # Rows below which float32 saves nothing.
+# Matrix-free steps cost about this many products each, and need this many columns to converge well.
+_PRODUCTS = 100
+_FEWEST_COLUMNS = 32
+_NEGLIGIBLE_COST = 5e10
+_MOST_FACTOR_BYTES = 2**31
 
 
 class RidgeFactor(Protocol):
@@ -37,45 +44,68 @@ class Ridge:
         self._mean_square = mean_square
         self._grams = Grams(curvature)
         self._kernel: Kernel | None = None
+        self._moments: list[Moments] = []
 
     def factorise(self, eta: NDArray, working: NDArray) -> "Factors":
         """`working` lists the patterns in use and those that may come next."""
-        alpha, n_factors = self.design.problem.alpha, len(self.curvature.totals)
-        condition = eta.sum() * self._mean_square * self.curvature.totals.max() / alpha
-        n, size = self.design.problem.rows.n_rows, self.design.shape[1]
+        rows, outputs = self.design.problem.rows, range(len(self.curvature.totals))
+        condition = eta.sum() * self._mean_square * self.curvature.totals.max()
+        condition /= self.design.problem.alpha
+        n, size = rows.n_rows, self.design.shape[1]
         single = condition < _SINGLE_CONDITION and n >= _SMALLEST_SINGLE
-        in_use = np.count_nonzero(eta) * size
-        if self._kernel_is_cheaper(in_use, working, single) and (
-            condition < _DOUBLE_CONDITION or len(working) * size > max(2 * n, 3000)
-        ):
-            _require(n * n * (n_factors + 1) * (8 if single else 16))
-            self._kernel = self._kernel or Kernel(self.curvature)
-            dtype = np.float32 if single else np.float64
-            factors: list[RidgeFactor] = [
-                KernelFactor(self._kernel, output, eta, dtype) for output in range(n_factors)
-            ]
+        in_use, width = int(np.count_nonzero(eta)) * size, len(working) * size
+        by_kernel = (
+            not rows.sharded
+            and self._kernel_is_cheaper(in_use, working, single)
+            and (condition < _DOUBLE_CONDITION or width > max(2 * n, 3000))
+        )
+        if by_kernel:
+            cost, room = self._kernel_cost(working, single), n * n * (len(outputs) + 1)
+            room *= 8 if single else 16
         else:
-            _require(8 * (n_factors * 2 + 2) * (len(working) * size) ** 2)
-            factors = [GramFactor(self._grams, output, eta, working) for output in range(n_factors)]
-        return Factors(factors)
+            cost, room = self._gram_cost(in_use, working), 8 * (len(outputs) * 2 + 2) * width**2
+        if self._moments or self._is_too_large(cost, room, len(working)):
+            _require(8 * (len(outputs) + 8) * (len(working) * self.design.slots) ** 2)
+            self._moments = self._moments or [Moments(self.curvature, each) for each in outputs]
+            return Factors([KroneckerFactor(each, eta, working) for each in self._moments], False)
+        _require(room)
+        if not by_kernel:
+            return Factors([GramFactor(self._grams, output, eta, working) for output in outputs])
+        self._kernel = self._kernel or Kernel(self.curvature)
+        dtype = np.float32 if single else np.float64
+        return Factors([KernelFactor(self._kernel, output, eta, dtype) for output in outputs])
+
+    def _is_too_large(self, cost: float, room: float, n_patterns: int) -> bool:
+        """For a factorisation, where steps without one would do."""
+        rows, size = self.design.problem.rows, self.design.shape[1]
+        if size < _FEWEST_COLUMNS * self.design.slots:
+            return size > 1 and room > MAX_WORKING_BYTES
+        product = 4 * n_patterns * self.design.slots * (rows.n_rows * rows.row_entries + 50 * size)
+        return room > _MOST_FACTOR_BYTES or cost > max(_NEGLIGIBLE_COST, _PRODUCTS * product)
 
     def _kernel_is_cheaper(self, in_use: int, working: NDArray, single: bool) -> bool:
+        return self._kernel_cost(working, single) < self._gram_cost(in_use, working)
+
+    def _kernel_cost(self, working: NDArray, single: bool) -> float:
         """Costs count operations; the constants stand for passes over memory."""
+        n = self.design.problem.rows.n_rows
+        return (n**3 / 3 + n * n * (2 * len(working) + 60)) * (0.6 if single else 1)
+
+    def _gram_cost(self, in_use: int, working: NDArray) -> float:
         n, width = self.design.problem.rows.n_rows, len(working) * self.design.shape[1]
-        kernel_cost = (n**3 / 3 + n * n * (2 * len(working) + 60)) * (0.6 if single else 1)
-        gram_cost = in_use**3 / 3 + in_use**2 * (len(working) + 500)
+        cost = in_use**3 / 3 + in_use**2 * (len(working) + 500)
         if not self._grams.covers(working):
             # A fixed Hessian's Gram matrix serves a few steps.
             uses = 4 if self.design.problem.loss.quadratic and self._kernel is None else 1
-            gram_cost += width**2 * (n / self.design.gram_speedup + 600) / uses
-        return kernel_cost < gram_cost
+            cost += width**2 * (n / self.design.gram_speedup + 600) / uses
+        return cost
 
 
 class Factors:
     """One factor for all outputs, or one for each."""
 
-    def __init__(self, factors: list[RidgeFactor]) -> None:
-        shared = len(factors) == 1
+    def __init__(self, factors: Sequence[RidgeFactor], exact: bool = True) -> None:
+        self.exact, shared = exact, len(factors) == 1
         self._parts = [
             (factor, slice(None) if shared else slice(output, output + 1))
             for output, factor in enumerate(factors)

@@ -66,7 +66,7 @@ def ridge_step(
     right = np.append(base.pull - stiffness * base.W, base.intercept_pull)
     if cleared.any():
         right -= apply(cleared)
-    if problem.loss.coupled:
+    if problem.loss.coupled or not factors.exact:
         # The factors only precondition, so each further digit costs many products.
         accuracy = max(accuracy, 0.02 * error_of(right))
 

@@ -1,0 +1,58 @@
+"""How a fit holds X: as its own copy, or where the user keeps it."""
+
+import math
+
+import numpy as np
+from array_api_compat import is_torch_array
+from scipy.sparse import issparse
+
+from surefit.networks.inputs import append_ones
+from surefit.rows import Array
+from surefit.rows.windows import Window, is_mapped
+from surefit.runtime.memory import require_machine_memory
+
+# Up to these many entries X is copied, merged and ordered, and the result is the same whatever the
+# container.
+MOST_COPIED_ENTRIES = 2**24
+MOST_COPIED_FROM_FILE = 2**22
+MOST_COPIED_FROM_SPARSE = 2**20
+# A copy with ones, one beside the targets, one in order, and one laid out for the kernels.
+_COPIES = 4
+
+
+def is_copied(X: Array) -> bool:
+    if issparse(X):
+        return math.prod(X.shape) <= MOST_COPIED_FROM_SPARSE
+    return math.prod(X.shape) <= (MOST_COPIED_FROM_FILE if is_mapped(X) else MOST_COPIED_ENTRIES)
+
+
+def held(X: Array, *, bias: bool, copied: bool) -> Array:
+    """X with its column of ones if there is a bias: an array, a sparse matrix or a window."""
+    if issparse(X) and not copied:
+        return append_ones(X) if bias else X
+    window = Window.on(X.toarray() if issparse(X) else X, bias)
+    return window.read() if copied else window
+
+
+def state_bytes(n_outputs: int) -> int:
+    """For each row: its targets, weight, outputs, residuals, curvature and dual points."""
+    return 8 * (6 + 12 * n_outputs)
+
+
+def require_room_for_rows(X: Array, n_outputs: int, *, copied: bool) -> None:
+    (n, d), remedy = X.shape, "Use a sample of the rows, or a Dask array on a cluster."
+    if copied:
+        rows = 8 * _COPIES * n * d
+        remedy = (
+            "These arguments need all rows in one dense array. Use fewer rows, or grow the "
+            'patterns with certify="neurons", or use a gated network without a rank.'
+        )
+    elif issparse(X):
+        rows = 12 * _COPIES * X.nnz
+    elif is_mapped(X) or (is_torch_array(X) and not X.is_cpu):
+        rows = 0
+    else:
+        rows = n * d * (np.float64().itemsize + X.itemsize)
+        remedy = f'Open X from a file, with np.load(path, mmap_mode="r"). Or u{remedy[1:]}'
+    purpose = f"A fit on {n:,} rows by {d:,} features"
+    require_machine_memory(rows + n * state_bytes(n_outputs), purpose=purpose, remedy=remedy)
