@@ -121,3 +121,28 @@ def test_a_refusal_leaves_the_output_whole(surefit, arguments, content, message)
     Path("out.csv").write_text("earlier")
     assert message in surefit(f"predict -o out.csv {arguments}", stdin=content, code=2).stderr
     assert Path("out.csv").read_text() == "earlier"
+
+
+def test_intervals_and_contributions_are_those_of_the_model(surefit, flats, expected):
+    table = output(surefit("predict flats.surefit flats.csv --interval 0.8 --explain")).astype(
+        float
+    )
+    ends = load("flats.surefit").predict_interval(flats, 0.8)
+    np.testing.assert_array_equal(table[["lower", "upper"]], ends)
+    parts = table[["baseline", "contribution_city", "contribution_area", "contribution_rooms"]]
+    np.testing.assert_allclose(parts.sum(axis=1), expected)
+
+
+def test_among_many_classes_the_predicted_one_is_explained(surefit, flats):
+    surefit(f"fit flats.csv --drop id --target city -o city.surefit {QUICK}")
+    table = output(surefit("predict city.surefit flats.csv --explain"))
+    scores = load("city.surefit").decision_function(flats).max(axis=1)
+    np.testing.assert_allclose(table.iloc[:, 1:].astype(float).sum(axis=1), scores)
+    assert "Use --proba" in surefit("predict city.surefit flats.csv --interval 0.9", code=2).stderr
+
+
+def test_extras_that_a_model_lacks_are_refused(surefit):
+    surefit(f"fit flats.csv --drop id --drop city --model relu -o relu.surefit {QUICK}")
+    for flag in ("--explain", "--interval 0.9"):
+        assert "--model tabular" in surefit(f"predict relu.surefit flats.csv {flag}", code=2).stderr
+    assert "range" in surefit("predict flats.surefit flats.csv --interval 90", code=2).stderr

@@ -161,9 +161,9 @@ def test_the_units_of_columns_and_target_do_not_matter(numbers):
 def test_a_tiny_alpha_on_a_wide_table_is_honest():
     rng = np.random.default_rng(0)
     model = TabularRegressor(1e-8, cv=2, certify="neurons", random_state=0)
-    (proved,) = model.fit(rng.normal(size=(20, 40)), rng.normal(size=20)).certificates_
-    assert proved.lower_bound <= proved.objective
-    assert (proved.status == "converged") <= (proved.gap <= 1e-4)
+    for proved in model.fit(rng.normal(size=(20, 40)), rng.normal(size=20)).certificates_:
+        assert proved.lower_bound <= proved.objective
+        assert (proved.status == "converged") <= (proved.gap <= 1e-4)
 
 
 def test_float32_with_mostly_zero_columns(quick, numbers):

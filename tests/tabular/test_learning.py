@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import ShuffleSplit
 
 from surefit import TabularRegressor, verify
 
@@ -10,7 +11,9 @@ from surefit import TabularRegressor, verify
 def unseen_error(X, truth, noise):
     """Against the noiseless target of the last third of the rows, over its spread."""
     cut, y = 2 * len(X) // 3, truth + np.random.default_rng(1).normal(0, noise, len(X))
-    model = TabularRegressor(random_state=0).fit(X[:cut], y[:cut])
+    model = TabularRegressor(cv=ShuffleSplit(1, test_size=0.2, random_state=0), random_state=0).fit(
+        X[:cut], y[:cut]
+    )
     assert verify(model, X[:cut], y[:cut]).ok
     return np.sqrt(np.mean((model.predict(X[cut:]) - truth[cut:]) ** 2)) / truth.std()
 
@@ -18,7 +21,7 @@ def unseen_error(X, truth, noise):
 @pytest.mark.filterwarnings("ignore:The columns 'at' have values far outside")
 def test_weekdays_and_hours_carry_over_to_later_dates():
     at = pd.date_range("2024-03-01", periods=720, freq="5h")
-    truth = 3.0 * (at.dayofweek >= 5) + np.sin(at.hour.to_numpy() / 24 * 2 * np.pi)
+    truth = 3.0 * (at.day_of_week >= 5) + np.sin(at.hour.to_numpy() / 24 * 2 * np.pi)
     assert unseen_error(pd.DataFrame({"at": at}), truth, noise=0.2) < 0.15
 
 

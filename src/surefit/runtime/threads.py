@@ -79,10 +79,12 @@ def in_threads(
     """
     with _lock:
         counts = _own_settings if _n_fits else [each.get_num_threads() for each in _libraries()]
-    pool = ThreadPoolExecutor(min(counts, default=os.cpu_count()))
+    n_threads = min(counts, default=os.cpu_count())
+    pool = ThreadPoolExecutor(n_threads)
     context = copy_context()  # It holds the flag that Ctrl-C sets.
     try:
-        for result in pool.map(lambda task: context.copy().run(function, task), tasks):
+        apply: Callable[..., Iterator[Result]] = map if n_threads == 1 else pool.map
+        for result in apply(lambda task: context.copy().run(function, task), tasks):
             yield result
             if deadline.expired:
                 return

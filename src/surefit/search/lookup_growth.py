@@ -125,7 +125,7 @@ class LookupGrowth:
         epochs = math.ceil(pace.steps / n_batches)
         recipe = Recipe("adam", pace.rate, epochs, batch_rows, warmup=0.05)
         decay = min(alpha, 1e6), len(pull) - len(to_intercept)
-        weights, _ = minimize(
+        weights, n_done = minimize(
             gradient,
             self._reseeded(start),
             recipe,
@@ -134,7 +134,10 @@ class LookupGrowth:
             deadline=deadline,
             decay=decay,
         )
-        return Draft(weights, start.gains, start.width) if np.isfinite(weights).all() else start
+        # Until the rate has fallen, the weights are noisier than those of the last round.
+        if (n_done < epochs and start.in_use.any()) or not np.isfinite(weights).all():
+            return start
+        return Draft(weights, start.gains, start.width)
 
     def outputs(self, draft: Draft, chosen: NDArray) -> NDArray:
         hidden, output, intercept = draft.parts()

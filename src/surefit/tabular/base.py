@@ -27,7 +27,7 @@ from surefit.tabular.frames import Name, as_frame, has_names, listed, matched
 from surefit.tabular.held_out_rows import HeldOutRows
 from surefit.tabular.intervals import ErrorSizes
 from surefit.tabular.lesson import Lesson
-from surefit.tabular.member_fits import finished_members, warn_if_unfinished
+from surefit.tabular.member_fits import finished_members, mark_cut_short, warn_if_unfinished
 from surefit.tabular.preparation import Preparation
 from surefit.tabular.room import levels_that_fit, room_for_inputs
 from surefit.tabular.settings import check_settings, draw_seed, thread_count
@@ -144,7 +144,8 @@ class TabularEstimator(BaseEstimator, ABC):
 
         settings = {"certify": self._scope, "random_state": seed, "verbose": self.verbose}
         members = finished_members(picks, lesson, settings, deadline)
-        cut_short |= len(members) < len(picks)
+        if cut_short or len(members) < len(picks):
+            mark_cut_short(members)
         picks = picks[: len(members)]
         total = sum(pick.share for pick in picks)
         preparations = [pick.preparation(lesson, total) for pick in picks]
@@ -154,9 +155,7 @@ class TabularEstimator(BaseEstimator, ABC):
         self.alpha_path_ = [step for choice in choices for step in choice.steps]
         self._keep(members, preparations, lesson)
         self._score(held_out, sum(pick.share / total * pick.choice.outputs for pick in picks))
-        warn_if_unfinished(
-            self.certificates_, cut_short=cut_short, interrupted=deadline.interrupted
-        )
+        warn_if_unfinished(self.certificates_, interrupted=deadline.interrupted)
 
     def _lesson(self, X: Any, y: Any, sample_weight: Any) -> Lesson:
         frame = as_frame(X)

@@ -147,5 +147,5 @@ def cycles_in(low: float, high: float) -> list[Cycle]:
 
 
 def _values(cells: NDArray, cycle: Cycle | None) -> NDArray:
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         return cells if cycle is None else cycle.of(cells)

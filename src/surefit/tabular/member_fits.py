@@ -1,6 +1,7 @@
 """The members' convex fits under one deadline, and the warning if they end unfinished."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,12 @@ def finished_members(
     return members
 
 
+def mark_cut_short(members: list[Member]) -> None:
+    """A search for neurons that ran out of time reports it, whatever the gap."""
+    for member in members:
+        member.certificate_ = replace(member.certificate_, status=Status.TIME_LIMIT)
+
+
 def _finish(
     member: Member, draft: ReLUNetwork, rows: tuple[NDArray, NDArray, NDArray], deadline: Deadline
 ) -> None:
@@ -43,13 +50,9 @@ def _finish(
     member.set_params(warm_start=False, max_time=None)
 
 
-def warn_if_unfinished(
-    certificates: list[Certificate], *, cut_short: bool, interrupted: bool
-) -> None:
-    """`cut_short` is whether the rounds before the convex fits ran out of time."""
+def warn_if_unfinished(certificates: list[Certificate], *, interrupted: bool) -> None:
     certificate = max(certificates, key=lambda each: (each.status != Status.CONVERGED, each.gap))
-    what = "The choice of alpha" if certificate.status == Status.CONVERGED else "The fit"
-    if cut_short or certificate.status == Status.TIME_LIMIT:
+    if certificate.status == Status.TIME_LIMIT:
         cause = "was interrupted" if interrupted else "reached max_time"
         remedy = "Give it more time to go further."
     elif certificate.status != Status.CONVERGED:
@@ -58,7 +61,7 @@ def warn_if_unfinished(
     else:
         return
     warnings.warn(
-        f"{what} {cause}, and kept the best model so far. The certificate is valid, with a gap "
+        f"The fit {cause}, and kept the best model so far. The certificate is valid, with a gap "
         f"of {certificate.gap:.2g}. {remedy}",
         ConvergenceWarning,
         stacklevel=4,
