@@ -31,7 +31,7 @@ class _Rules:
     peers: dict[str, _Peer]
 
 
-_RULES = {
+RULES = {
     "gated": _Rules(
         accuracy=1e-6,
         reference_tol=1e-9,
@@ -57,7 +57,7 @@ _RULES = {
 
 
 def race(contenders: Contenders, problem: Problem, limit: float | None = None) -> Result:
-    rules = _RULES[problem.suite]
+    rules = RULES[problem.suite]
     limit = limit or rules.limit
     # The tight run also warms surefit up.
     tight = contenders.run("surefit", problem, {"tol": rules.reference_tol})
@@ -68,7 +68,7 @@ def race(contenders: Contenders, problem: Problem, limit: float | None = None) -
 
     for name, peer in rules.peers.items():
         reference = _reference(runs)
-        runs[name] = _peer_runs(contenders, problem, peer, reference, rules.accuracy, limit)
+        runs[name] = peer_runs(contenders, problem, peer, reference, rules.accuracy, limit)
         timing = cheapest(runs[name], reference * (1 + rules.accuracy))
         if timing.reached:
             limit = min(limit, _GRACE * timing.seconds)
@@ -83,7 +83,7 @@ def _reference(runs: dict[str, list[Run]]) -> float:
     return min(run.final for group in runs.values() for run in group if run.feasible)
 
 
-def _peer_runs(
+def peer_runs(
     contenders: Contenders,
     problem: Problem,
     peer: _Peer,

@@ -18,6 +18,7 @@ from surefit.networks.atoms import AtomFamily
 from surefit.networks.subnetworks import SubnetworkFamily
 from surefit.rows import Array, Block
 from surefit.rows.arrays import row_lengths
+from surefit.rows.dask_arrays import fetch, is_dask, require_reachable
 from surefit.runtime.deadline import Deadline
 
 AGREEMENT = 1e-9  # Relative, between a stated figure and the recomputed one.
@@ -170,7 +171,10 @@ def _pattern_proof(certificate: Certificate, problem: Problem, family: AtomFamil
 
 
 def _check_dual(claim: Claim, certificate: Certificate) -> None:
-    problem, dual = claim.problem, np.asarray(certificate.dual, dtype=np.float64)
+    problem = claim.problem
+    require_reachable(certificate.dual)
+    stays = problem.rows.sharded and is_dask(certificate.dual)
+    dual: Array = certificate.dual if stays else fetch(certificate.dual)
     if dual.shape != (problem.rows.n_rows, problem.rows.n_outputs):
         raise Refuted(
             f"The dual point has shape {dual.shape}, but the data have {problem.rows.n_rows} rows "

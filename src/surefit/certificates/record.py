@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, Context
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 from scipy.sparse import csc_array
+
+from surefit.rows.dask_arrays import fetch
 
 
 class Scope(StrEnum):
@@ -75,6 +77,7 @@ class Certificate:
 
     The proof is `dual` (n, c) and, for the scope `patterns`, `masks` (n, P), `directions` (P, c)
     and `multipliers` (n, P). All four are None in a model that was saved without its proof.
+    After a fit on a cluster, `dual` is a Dask array that the workers hold.
 
     A parallel network's certificate has its `widths`. Its masks are (n, P, nodes), its multipliers
     (n * nodes, P), and they come with `signs` (P, nodes). A global proof that searched only some
@@ -93,6 +96,10 @@ class Certificate:
     widths: tuple[int, ...] | None = field(default=None, repr=False)
     signs: NDArray | None = field(default=None, repr=False)
     basis: NDArray | None = field(default=None, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle must outlive the cluster that holds the dual point."""
+        return vars(self) | {"dual": None if self.dual is None else fetch(self.dual)}
 
     def __str__(self) -> str:
         covered, left_open = _CLAIMS[self.scope]

@@ -15,6 +15,7 @@ from surefit.checking.head_start import balanced, fit_from
 from surefit.checking.loss_choice import CLASSIFICATION_LOSSES, guessed_loss, stated_loss
 from surefit.checking.suboptimality import bound_suboptimality
 from surefit.estimators import ReLUClassifier, ReLURegressor
+from surefit.estimators.training_set import TrainingSet
 from surefit.io.foreign import ForeignNetwork, read_network
 from surefit.runtime.errors import InputError
 from surefit.runtime.validation import check_rows
@@ -43,7 +44,8 @@ def compare(
     y = _labels(y) if is_classifier else y
 
     model = _estimator(foreign, loss, settings)
-    given = model._training_set(X, y, sample_weight, reset=True)
+    given = model._training_set(X, y, sample_weight, reset=True, whole=True)
+    assert isinstance(given, TrainingSet)
     if is_classifier:
         network = align_classes(network, foreign.classes, model.classes_)
     elif given.Y.shape[1] != foreign.n_outputs:

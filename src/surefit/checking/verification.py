@@ -13,8 +13,10 @@ from surefit.certificates import Scope
 from surefit.certificates.recheck import recheck
 from surefit.certificates.verdicts import Inconclusive, Refuted
 from surefit.estimators.base import ConvexEstimator
+from surefit.rows.dask_arrays import ClusterGone
 from surefit.runtime.deadline import Deadline
 from surefit.runtime.errors import InputError
+from surefit.runtime.memory import TooLarge
 from surefit.runtime.threads import one_blas_thread
 from surefit.runtime.validation import check_positive
 
@@ -61,7 +63,7 @@ def verify(
     try:
         for estimator, rows, targets, weight in members:
             _recheck_member(estimator, rows, targets, weight, deadline)
-    except Inconclusive as doubt:
+    except (Inconclusive, ClusterGone, TooLarge) as doubt:
         return Verification(Verdict.INCONCLUSIVE, str(doubt))
     except Refuted as flaw:
         return Verification(Verdict.REFUTED, str(flaw))
@@ -93,7 +95,8 @@ def _recheck_member(
     if deadline.remaining == np.inf and estimator.certificate_.scope == Scope.GLOBAL:
         # A true proof takes about as long to repeat as it took to find; a forged one, for ever.
         deadline = Deadline(_PATIENCE * max(estimator.history_[-1].seconds, 10))
-    given = estimator._training_set(X, y, sample_weight, reset=False)
+    whole = estimator.certificate_.scope in (Scope.PATTERNS, Scope.GLOBAL)
+    given = estimator._training_set(X, y, sample_weight, reset=False, whole=whole)
     with np.errstate(all="ignore"), one_blas_thread():
         recheck(
             estimator.certificate_,

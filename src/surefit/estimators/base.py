@@ -4,9 +4,10 @@ import math
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from array_api_compat import is_torch_array
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
@@ -15,11 +16,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from surefit.certificates import Certificate, Status, Step
 from surefit.certificates.problem import Problem
+from surefit.estimators.containers import cluster_for, local_table, on_host
 from surefit.estimators.storage import held, is_copied, require_room_for_rows
 from surefit.estimators.training_set import Objective, TrainingSet
 from surefit.losses import Loss
 from surefit.networks import Network
 from surefit.networks.atoms import AtomFamily
+from surefit.networks.on_device import predict_on_device
 from surefit.networks.relu_atoms import ReLUFamily
 from surefit.runtime.deadline import Deadline, interruptible
 from surefit.runtime.errors import InputError
@@ -30,12 +33,14 @@ from surefit.runtime.validation import (
     check_choice,
     check_entries,
     check_positive,
-    check_table,
     check_weights,
     is_count,
 )
 from surefit.search.fit import Fit
 from surefit.solvers.monitor import Monitor
+
+if TYPE_CHECKING:
+    from surefit.estimators.sharded_set import ShardedSet
 
 DEFAULT_MAX_ITER = 200
 
@@ -102,24 +107,42 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def _training_set(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, *, reset: bool
-    ) -> TrainingSet:
-        """Without `reset`, columns and classes must be those of the fit."""
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        *,
+        reset: bool,
+        whole: bool = False,
+    ) -> "TrainingSet | ShardedSet":
+        """Without `reset`, columns and classes must be those of the fit.
+
+        With `whole`, the rows come to this machine as one dense array, whatever their container.
+        """
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        rows = check_table(self, X, reset=reset)
-        copied = is_copied(rows) or self._needs_whole_rows() is not None
-        require_room_for_rows(
-            rows, math.prod(np.shape(y)[1:]) if hasattr(y, "shape") else 1, copied=copied
-        )
+        need = self._needs_whole_rows()
+        if (client := cluster_for(X)) and not (whole or (need and not reset)):
+            if need:
+                raise InputError(
+                    f"With {need}, a fit needs all rows on one machine, and X is on a Dask "
+                    "cluster. Leave that argument at its default, or pass X.compute()."
+                )
+            from surefit.estimators.sharded_set import sharded_set
+
+            return sharded_set(self, client, X, y, sample_weight, reset=reset)
+        rows, y = local_table(self, X, reset=reset), on_host(y)
+        copied = is_copied(rows) or whole or need is not None
+        require_room_for_rows(rows, math.prod(getattr(y, "shape", ())[1:]), copied=copied)
         check_entries(rows)
-        weight = check_weights(sample_weight, rows.shape[0])
+        weight = check_weights(on_host(sample_weight), rows.shape[0])
         Y, loss = self._targets(y, weight, reset=reset)
         check_consistent_length(rows, Y)
+        tensor = rows if is_torch_array(rows) and not need else None
         rows = held(rows, bias=bool(self.bias), copied=copied)
-        return TrainingSet(rows, Y, weight, self._objective(loss))
+        return TrainingSet(rows, Y, weight, self._objective(loss), tensor)
 
     def _objective(self, loss: Loss) -> Objective:
         return Objective(loss, float(self.alpha), self._family(), bool(self.fit_intercept))
@@ -133,8 +156,10 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
 
     def _outputs(self, X: ArrayLike) -> NDArray:
         check_is_fitted(self, "network_")
-        rows = check_table(self, X, reset=False)
+        rows = local_table(self, X, reset=False)
         check_entries(rows)
+        if is_torch_array(rows):
+            return predict_on_device(self.network_, rows)
         return self.network_.predict(rows)
 
     def __sklearn_tags__(self) -> Any:
@@ -197,6 +222,10 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
     @abstractmethod
     def _targets(self, y: ArrayLike, weight: NDArray, *, reset: bool) -> tuple[NDArray, Loss]:
         """The coded targets, (n, c), and the loss that goes with them."""
+
+    @abstractmethod
+    def _typical_targets(self, y: NDArray, weight: NDArray) -> NDArray:
+        """A few targets from which `_targets` learns all that it would from these."""
 
     @abstractmethod
     def _search(

@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.metaestimators import available_if
 
 from surefit.estimators.base import ConvexEstimator
+from surefit.estimators.containers import in_kind, on_host
 from surefit.losses import Huber, Logistic, Loss, Softmax, SquaredError, SquaredHinge
 from surefit.runtime.errors import InputError
 from surefit.runtime.memory import require_memory
@@ -26,10 +28,18 @@ class ConvexRegressor(RegressorMixin, ConvexEstimator):
     loss: str
     huber_delta: float
 
+    @in_kind
     def predict(self, X: ArrayLike) -> NDArray:
         """Predictions with the shape that y had: (n,) or (n, outputs)."""
         outputs = self._outputs(X)
         return outputs[:, 0] if self.target_ndim_ == 1 else outputs
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The coefficient of determination, R²."""
+        return r2_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight))
+
+    def _typical_targets(self, y: NDArray, weight: NDArray) -> NDArray:
+        return np.zeros((1, *y.shape[1:]))
 
     def _targets(self, y: ArrayLike, weight: NDArray, *, reset: bool) -> tuple[NDArray, Loss]:
         check_choice("loss", self.loss, ("squared_error", "huber"))
@@ -50,6 +60,12 @@ class ConvexRegressor(RegressorMixin, ConvexEstimator):
         return tags
 
 
+def _log_probabilities(scores: NDArray) -> NDArray:
+    if scores.ndim == 1:
+        return log_expit(np.column_stack([-scores, scores]))
+    return log_softmax(scores, axis=1)
+
+
 def _has_probabilities(classifier: "ConvexClassifier") -> bool:
     if classifier.loss != "log_loss":
         raise AttributeError('Probabilities need loss="log_loss".')
@@ -59,30 +75,43 @@ def _has_probabilities(classifier: "ConvexClassifier") -> bool:
 class ConvexClassifier(ClassifierMixin, ConvexEstimator):
     loss: str
 
+    @in_kind
     def decision_function(self, X: ArrayLike) -> NDArray:
         """The network's outputs: (n,) in favour of `classes_[1]`, or (n, classes)."""
-        outputs = self._outputs(X)
-        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+        return self._scores(X)
 
+    @in_kind
     def predict(self, X: ArrayLike) -> NDArray:
         """Labels, as they were given."""
-        scores = self.decision_function(X)
+        scores = self._scores(X)
         return self.classes_[
             (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
         ]
 
     @available_if(_has_probabilities)
+    @in_kind
     def predict_log_proba(self, X: ArrayLike) -> NDArray:
         """The logarithm of `predict_proba`."""
-        scores = self.decision_function(X)
-        if scores.ndim == 1:
-            return log_expit(np.column_stack([-scores, scores]))
-        return log_softmax(scores, axis=1)
+        return _log_probabilities(self._scores(X))
 
     @available_if(_has_probabilities)
+    @in_kind
     def predict_proba(self, X: ArrayLike) -> NDArray:
         """Probabilities, (n, classes), in the order of `classes_`."""
-        return np.exp(self.predict_log_proba(X))
+        return np.exp(_log_probabilities(self._scores(X)))
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The share of labels that are predicted correctly."""
+        predicted, weight = on_host(self.predict(X)), on_host(sample_weight)
+        return accuracy_score(on_host(y), predicted, sample_weight=weight)
+
+    def _scores(self, X: ArrayLike) -> NDArray:
+        outputs = self._outputs(X)
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+    def _typical_targets(self, y: NDArray, weight: NDArray) -> NDArray:
+        # scikit-learn warns of labels that are nearly all different.
+        return np.repeat(np.unique(check_labels(y)[weight > 0]), 3)
 
     def _targets(self, y: ArrayLike, weight: NDArray, *, reset: bool) -> tuple[NDArray, Loss]:
         check_choice("loss", self.loss, ("log_loss", "squared_hinge"))

@@ -12,7 +12,9 @@ from surefit.certificates.prices import PatternProof
 from surefit.certificates.problem import Problem
 from surefit.losses import Loss
 from surefit.networks.atoms import AtomFamily
+from surefit.networks.inputs import append_ones
 from surefit.rows import Array, RowBlocks, Rows
+from surefit.rows.arrays import send, take_rows
 from surefit.rows.blocks import MAX_BLOCK_ROWS
 from surefit.rows.distinct import distinct_rows
 from surefit.search.fit import Fit
@@ -35,12 +37,16 @@ class Objective:
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """X (n, d) as `storage.held` gives it, coded targets Y (n, c), and weights."""
+    """X (n, d) as `storage.held` gives it, coded targets Y (n, c), and weights.
+
+    If the user gave a `tensor`, the solvers work on its device. The certificate never does.
+    """
 
     X: Array
     Y: NDArray
     weight: NDArray
     objective: Objective
+    tensor: Array = None
 
     def as_given(self) -> Problem:
         """The problem that certificates speak of."""
@@ -52,12 +58,16 @@ class TrainingSet:
             return self._in_place()
         distinct = distinct_rows(np.hstack([self.X, self.Y]), self.weight)
         first, weight = distinct.first, distinct.weight
-        rows = Rows(self.X[first], self.Y[first], weight / weight.sum())
+        X, Y, shares = self._placed(self.X[first], self.Y[first], weight / weight.sum())
+        rows = Rows(X, Y, shares)
         return MergedSet(self, self.objective.on(rows), first, distinct.inverse)
 
     @property
     def shares(self) -> NDArray:
         return self.weight / self.weight.sum()
+
+    def _placed(self, *arrays: NDArray) -> list[Array]:
+        return [each if self.tensor is None else send(each, self.tensor) for each in arrays]
 
     def _in_place(self) -> "MergedSet":
         X, Y, shares, kept, inverse = self.X, self.Y, self.shares, None, None
@@ -65,6 +75,10 @@ class TrainingSet:
             kept, inverse = np.flatnonzero(self.weight), np.cumsum(self.weight > 0) - 1
             X, Y, shares = X[kept, :], Y[kept], shares[kept]
         block_rows = MAX_BLOCK_ROWS if issparse(X) else dense_block_rows(X.shape[1])
+        if self.tensor is not None:
+            on_device = (self.tensor if kept is None else take_rows(self.tensor, kept)).double()
+            X = append_ones(on_device) if X.bias else on_device
+        Y, shares = self._placed(Y, shares)
         rows = Rows(X, Y, shares, block_rows, mixed=False)
         return MergedSet(self, self.objective.on(rows), kept, inverse)
 

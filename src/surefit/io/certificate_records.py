@@ -10,6 +10,7 @@ from surefit.certificates import Certificate, Scope, Status
 from surefit.io.fields import Record, array, bits, floats, number, require
 from surefit.networks import Network, ParallelNetwork
 from surefit.networks.tree import Tree
+from surefit.rows.dask_arrays import fetch
 
 
 def certificate_record(certificate: Certificate, *, proof: bool) -> Record:
@@ -20,7 +21,7 @@ def certificate_record(certificate: Certificate, *, proof: bool) -> Record:
         "gap": float(certificate.gap),
         "scope": str(certificate.scope),
         "status": str(certificate.status),
-        "dual": floats(certificate.dual) if has_proof else None,
+        "dual": floats(fetch(certificate.dual)) if has_proof else None,
         "patterns": _patterns_record(certificate) if has_proof else None,
     }
     if certificate.widths is None:

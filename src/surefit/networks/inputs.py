@@ -17,7 +17,8 @@ _SPARSE_ROWS_AT_ONCE = 4096
 def append_ones(X: Array) -> Array:
     if issparse(X):
         return hstack([X, csr_array(np.ones((X.shape[0], 1)))], format="csr")
-    return np.concatenate([X, np.ones((len(X), 1))], axis=1)
+    xp = namespace(X)
+    return xp.concat([X, xp.ones((len(X), 1), dtype=xp.float64, device=X.device)], axis=1)
 
 
 def gate_rounding(n_columns: int) -> float:

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.networks.inputs import gate_rounding, open_gates
+from surefit.rows import namespace
 
 _ENTRIES_AT_ONCE = 2**20
 
@@ -86,13 +87,14 @@ class Tree:
         gates = (hidden.reshape(m, self.n_leaves, d) * signs[:, self.levels[0], None]).reshape(
             -1, d
         )
-        masks = np.empty((n, m, self.n_nodes), dtype=bool)
+        xp = namespace(hidden)
+        masks = xp.empty((n, m, self.n_nodes), dtype=xp.bool, device=hidden.device)
         step = max(_ENTRIES_AT_ONCE // max(len(gates), 1), 64)
         for start in range(0, n, step):
             rows, own = X[start : start + step], masks[start : start + step]
             sums = self._leaf_products(rows, hidden)
             on = own[:, :, self.levels[0]] = open_gates(rows, gates.T).reshape(sums.shape)
-            noise = gate_rounding(d) * self._leaf_products(abs(rows), np.abs(hidden))
+            noise = gate_rounding(d) * self._leaf_products(abs(rows), abs(hidden))
             for level, width in zip(self.levels[1:], self.widths, strict=False):
                 sums, noise = _add_children(on * sums, width), _add_children(on * noise, width)
                 on = own[:, :, level] = sums * signs[:, level] > noise

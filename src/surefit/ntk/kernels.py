@@ -5,9 +5,11 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from array_api_compat import is_torch_array
 from numpy.typing import ArrayLike, NDArray
 
 from surefit.ntk.inputs import check_features, check_gates, check_rows
+from surefit.ntk.on_device import kernel_on_device
 from surefit.ntk.tiles import ExactTiles, GatedTiles, matrix, require_room
 
 
@@ -29,7 +31,10 @@ def kernel(X: ArrayLike, Y: ArrayLike | None = None, gates: ArrayLike | None = N
     Returns
     -------
     array of shape (n, k), or a float if X and Y are both single rows of shape (d,)
+        If X or Y is a torch tensor, so is the array, on the same device.
     """
+    if not (type(X) is type(Y) is np.ndarray) and (is_torch_array(X) or is_torch_array(Y)):
+        return kernel_on_device(X, Y, gates)
     x, y = _single_row(X), _single_row(Y)
     if x is None or y is None:
         return kernel_matrix(X, Y, gates)

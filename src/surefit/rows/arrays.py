@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator
 
+from surefit.runtime.errors import InputError
+
 # An array of any library that follows the array API standard. X may also be sparse.
 Array: TypeAlias = Any
 
@@ -35,6 +37,23 @@ def receive(value: Any) -> Any:
     if is_torch_array(value):
         return value.numpy(force=True)[()]
     return np.from_dlpack(value, device="cpu", copy=True)[()]
+
+
+def check_tensor(tensor: Any, name: str) -> Array:
+    """A dense matrix of real numbers, outside any graph of gradients."""
+    import torch
+
+    if tensor.ndim != 2 or not tensor.numel():
+        raise InputError(
+            f"{name} has shape {tuple(tensor.shape)}. Give a matrix of shape (rows, features), "
+            "with at least one of each."
+        )
+    if tensor.layout != torch.strided or tensor.is_complex():
+        raise InputError(f"{name} must be a dense tensor of real numbers. Convert it first.")
+    if tensor.is_mps:
+        raise InputError(f"{name} is on a device without float64. Pass {name}.cpu().")
+    # NumPy, which rechecks the rows, lacks some of the short types.
+    return tensor.detach().float() if tensor.itemsize < 4 else tensor.detach()
 
 
 def take_rows(matrix: Array, rows: Array) -> Array:

@@ -5,7 +5,7 @@ small arrays. Whatever has a value per row stays in the block's `state`. It may 
 thread or process, so it holds nothing large and changes nothing but its block.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from functools import reduce
 from itertools import pairwise
 from typing import Any, Protocol
@@ -21,6 +21,7 @@ from surefit.runtime.threads import in_threads
 
 MAX_BLOCK_ROWS = 32_768
 _FEWEST_ROWS_FOR_THREADS = 32_768
+_ACCELERATOR_STRETCH = 16  # Blocks that suit a processor's cache would leave a GPU idle.
 _MOST_RUNS = 16  # Of blocks, each for one thread. Sums follow the runs, whatever the threads.
 
 
@@ -32,7 +33,7 @@ class Block:
 
     def __init__(self, source: Array, Y: Array, weight: Array) -> None:
         self.source, self.Y, self.weight = source, Y, weight
-        self.state: dict[str, Any] = {}
+        self.state: MutableMapping[str, Any] = {}
         self._X: Array = None
 
     @property
@@ -104,7 +105,7 @@ class Rows:
         self.n_rows, self.n_columns = X.shape
         self.n_outputs = Y.shape[1]
         self.whole = isinstance(X, np.ndarray)
-        self.row_entries = X.nnz / self.n_rows if issparse(X) else self.n_columns
+        self.row_entries: float = X.nnz / self.n_rows if issparse(X) else self.n_columns
         self._X, self._Y, self._weight, self._mixed = X, Y, weight, mixed
         n_blocks = self.n_blocks = -(-self.n_rows // block_rows)
         self.block_rows = -(-self.n_rows // n_blocks)
@@ -140,6 +141,8 @@ class Rows:
         return rows.toarray() if issparse(rows) else receive(rows)
 
     def sample(self, n_rows: int, *, block_rows: int = MAX_BLOCK_ROWS) -> "Rows":
+        if not getattr(self._Y, "is_cpu", True):
+            block_rows *= _ACCELERATOR_STRETCH
         if self._mixed or n_rows >= self.n_rows:
             return self._part(slice(0, min(n_rows, self.n_rows)), block_rows, self._mixed)
         chosen = np.random.default_rng(0).choice(self.n_rows, n_rows, replace=False, shuffle=False)

@@ -5,6 +5,10 @@ from surefit.runtime.errors import InputError
 MAX_WORKING_BYTES = 8 * 2**30
 
 
+class TooLarge(InputError):
+    """The work would not fit in memory."""
+
+
 def require_memory(size: float, *, purpose: str, remedy: str) -> None:
     """Raise before `size` bytes are spent, if that is past the stated limit."""
     if size > MAX_WORKING_BYTES:
@@ -23,7 +27,7 @@ def machine_bytes() -> int:
     return int(virtual_memory().total)
 
 
-def refusal(size: float, limit: str, purpose: str, remedy: str) -> InputError:
-    return InputError(
+def refusal(size: float, limit: str, purpose: str, remedy: str) -> TooLarge:
+    return TooLarge(
         f"{purpose} would need about {size / 2**30:.3g} GiB of memory, and {limit}. {remedy}"
     )

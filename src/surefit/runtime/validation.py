@@ -95,7 +95,7 @@ def _first_beyond(values: Any, limit: float) -> tuple[int, int] | None:
     for start in range(0, len(values), step):
         rows = values[start : start + step]
         if not (float(rows.min()) >= -limit and float(rows.max()) <= limit):
-            row, column = np.argwhere(~(np.abs(rows, dtype=np.float64) <= limit))[0]
+            row, column = np.argwhere(~(np.abs(np.array(rows.tolist())) <= limit))[0]
             return start + int(row), int(column)
     return None
 

@@ -1,0 +1,175 @@
+"""Dask arrays on a real cluster of two worker processes, which all these tests share."""
+
+import os
+import pickle
+import signal
+from dataclasses import replace
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from oracle import make_case, objective_of
+
+import surefit
+from surefit.rows.journal import Journal, Touched
+from surefit.solvers.monitor import Monitor
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+def sharded(case, rows=70):
+    return [da.from_array(each, chunks=rows) for each in (case.X, case.y, case.weight)]
+
+
+def sorted_case(loss, count, n=300):
+    """Sorted by target, so that the workers see different classes. Some rows have no weight."""
+    case = make_case(loss, count, n=n)
+    order = np.argsort(case.y.reshape(n, -1)[:, 0])
+    weight = case.weight * (np.arange(n) % 7 > 0)
+    return replace(case, X=case.X[order], y=case.y[order], weight=weight)
+
+
+@pytest.mark.parametrize(
+    ("solver", "loss", "count", "tol", "closeness"),
+    [
+        ("gated", "huber", 2, 1e-4, 1e-4),
+        ("gated", "log_loss", 3, 1e-4, 1e-4),
+        ("gated parallel", "squared_hinge", 2, 1e-4, 1e-4),
+        ("neurons", "squared_error", 1, 1e-2, 0.02),
+    ],
+)
+def test_the_numpy_objective_is_reached_and_verified(client, solver, loss, count, tol, closeness):
+    case = sorted_case(loss, count)
+    X, y, weight = sharded(case)
+    model = case.estimator(solver, tol=tol).fit(X, y, weight)
+    certificate = model.certificate_
+    assert certificate.status == "converged" and isinstance(certificate.dual, da.Array)
+    assert certificate.objective == pytest.approx(objective_of(case, model), rel=1e-10)
+    expected = case.fit(solver, tol=tol).certificate_.objective
+    assert certificate.objective == pytest.approx(expected, rel=closeness)
+    assert surefit.verify(model, X, y, weight).ok and case.verify(model).ok
+    for name in ("predict", "predict_proba", "decision_function"):
+        if predict := getattr(model, name, None):
+            lazy = predict(X)
+            assert isinstance(lazy, da.Array) and lazy.shape == predict(case.X).shape
+            np.testing.assert_allclose(lazy.compute(), predict(case.X), atol=1e-12)
+
+
+def test_verify_refutes_on_the_cluster(client):
+    case = make_case("squared_error", 1, n=100)
+    X, y, weight = sharded(case)
+    model = case.fit("gated")
+    assert surefit.verify(model, X, y, weight).ok
+    assert "objective" in surefit.verify(model, X, y + 0.1 * X[:, 0], weight).reason
+    model.certificate_ = replace(model.certificate_, dual=1.01 * model.certificate_.dual)
+    assert surefit.verify(model, X, y, weight).verdict == "refuted"
+
+
+def test_frames_with_text_labels_and_a_weightless_worker(client):
+    case = make_case("log_loss", 2, n=80)
+    frame = pd.DataFrame(case.X, columns=["a", "b"]).assign(y=np.array(["no", "yes"])[case.y])
+    parts, weight = dd.from_pandas(frame, npartitions=3), 1.0 * (np.arange(80) >= 40)
+    model = case.estimator("gated").fit(parts[["a", "b"]], parts["y"], weight)
+    assert list(model.feature_names_in_) == ["a", "b"]
+    assert list(model.predict(parts[["a", "b"]]).compute()) == list(
+        model.predict(frame[["a", "b"]])
+    )
+    assert surefit.verify(model, frame[["a", "b"]], frame["y"], weight).ok
+
+
+def test_the_proof_is_saved_while_the_cluster_runs(cluster, tmp_path):
+    case = make_case("squared_error", 1)
+    with Client(cluster):
+        model = case.estimator("gated").fit(*sharded(case))
+        surefit.save(model, tmp_path / "m.surefit")
+        pickled = pickle.dumps(model)
+    assert case.verify(surefit.load(tmp_path / "m.surefit")).ok
+    assert case.verify(pickle.loads(pickled)).ok
+    assert case.verify(model).verdict == "inconclusive"
+    with pytest.raises(ValueError, match="Save the model while the cluster runs"):
+        surefit.save(model, tmp_path / "late.surefit")
+
+
+def test_without_a_client_the_array_is_computed_here():
+    case = make_case("squared_error", 1)
+    model = case.estimator("grown").fit(*sharded(case))
+    assert model.certificate_.objective == case.fit("grown").certificate_.objective
+
+
+def test_refusals_name_the_cause(client):
+    case = make_case("squared_error", 1, n=100)
+    X, y, _ = sharded(case)
+    with pytest.raises(ValueError, match=r'certify="patterns", a fit needs all rows.*compute'):
+        case.estimator("grown").fit(X, y)
+    with pytest.raises(ValueError, match="NaN at row 77, column 1"):
+        case.estimator("gated").fit(da.where(case.X[77, 1] == X, np.nan, X), y)
+    with pytest.raises(ValueError, match=r"row 50 as row 0.*negative at row 49"):
+        case.estimator("gated").fit(X, y, np.r_[np.ones(99), -1])
+    with pytest.raises(ValueError, match=r"y has shape \(99,\)"):
+        case.estimator("gated").fit(X, y[1:])
+    with pytest.raises(ValueError, match=r"On each worker.*need about.*Add workers"):
+        case.estimator("gated").fit(da.zeros((10**11, 2), chunks=10**10), da.zeros(10**11))
+
+
+def test_the_traffic_of_a_step_does_not_grow_with_the_rows(client, monkeypatch):
+    run, sizes = Client.run, []
+
+    def counted(self, function, *arguments, **options):
+        replies = run(self, function, *arguments, **options)
+        sizes.append(len(pickle.dumps((arguments, replies))))
+        return replies
+
+    monkeypatch.setattr(Client, "run", counted)
+    per_step = []
+    for n in (400, 80_000):
+        case, sizes[:] = make_case("squared_error", 1, n=n, alpha=1e-3), []
+        with pytest.warns(match="ran out of iterations"):
+            case.estimator("gated", max_iter=1, tol=1e-12).fit(*sharded(case, 4000))
+        per_step.append(sum(sizes))
+    assert per_step[1] < 1.1 * per_step[0] < 8 * 80_000
+
+
+@pytest.mark.parametrize(("solver", "loss"), [("gated", "log_loss"), ("neurons", "squared_error")])
+def test_a_killed_worker_costs_only_time(client, monkeypatch, solver, loss):
+    case, record, killed = sorted_case(loss, 2), Monitor.record, []
+    expected = case.fit(solver, tol=1e-2 if solver == "neurons" else 1e-6)
+
+    def record_then_kill(self, *arguments, **keywords):
+        record(self, *arguments, **keywords)
+        if len(self.history) == 2 and not killed:
+            killed.append(min(client.run(os.getpid).values()))
+            os.kill(killed[0], signal.SIGKILL)
+
+    monkeypatch.setattr(Monitor, "record", record_then_kill)
+    model = case.estimator(solver, tol=expected.tol).fit(*sharded(case))
+    assert killed and model.certificate_.status == "converged"
+    assert model.certificate_.objective == pytest.approx(
+        expected.certificate_.objective, rel=2 * expected.tol
+    )
+    assert surefit.verify(model, *sharded(case)).ok
+
+
+def test_the_journal_keeps_only_what_the_state_rests_on():
+    journal = Journal()
+    journal.record(b"install", Touched(written={"features"}))
+    for step in range(100):
+        journal.record(b"score %d" % step, Touched({"features"}, {"residuals"}))
+        journal.record(b"look", Touched({"features", "residuals"}))
+        if step == 40:
+            journal.record(b"keep", Touched({"residuals"}, {"best"}))
+    assert journal.calls() == [b"install", b"score 40", b"keep", b"score 99"]
