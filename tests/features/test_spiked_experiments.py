@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
+from numpy.polynomial.hermite_e import hermegauss, hermevander
 
 from surefit.datasets import make_spiked
-from surefit.experiments.spiked import exponents, failure, population
-from surefit.experiments.spiked.recovery import rows_needed
+from surefit.experiments.spiked import EXPERIMENTS, exponents, failure, population, recovery
+from surefit.experiments.spiked.recovery import FAMILIES, rows_needed
 from surefit.features.single_index.neuron import METHODS, Neuron
 
 
@@ -16,6 +18,47 @@ def test_the_expected_step_is_that_of_a_large_sample(method):
     (a, b), w = truth.direction, np.array([0.6, 0.8])
     sampled = Neuron(X @ [[a, -b], [b, a]], y, np.array([1, 0.25]), method).step(w)
     np.testing.assert_allclose(population.steps(w[:, None], 3, method)[:, 0], sampled, atol=0.025)
+
+
+@pytest.mark.parametrize("degree", [1, 2, 4])
+def test_a_bounded_link_starts_at_its_degree_with_the_sign_of_a_relu(degree):
+    z, weights = hermegauss(60)
+    products = (weights * FAMILIES["bounded"][degree](z)) @ hermevander(z, degree)
+    np.testing.assert_allclose(products[1:degree], 0, atol=1e-9)
+    assert products[degree] * ((weights * np.maximum(z, 0)) @ hermevander(z, degree))[degree] > 0.1
+
+
+class TinyLab:
+    """Runs the first seed, on few rows, and records the settings that were asked for."""
+
+    quick = True
+
+    def run(self, trial, settings):
+        tiny, rows = {"rows": 64, "seeds": 1, "updates": 1, "starts": 20}, []
+        for each in settings:
+            if each.get("seed", 0) == 0:
+                result = trial(**{name: tiny.get(name, value) for name, value in each.items()})
+                rows += [each | row for row in (result if isinstance(result, list) else [result])]
+        return pd.DataFrame(rows)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda each: each.name)
+def test_the_figure_is_drawn_and_every_claim_is_a_number(experiment, monkeypatch):
+    monkeypatch.setattr(recovery, "flow_overlap", lambda rows, seed, **_: float(rows > 300))
+    table, figure = experiment.measure(TinyLab()), Figure()
+    experiment.draw(table, figure)
+    assert all(ax.has_data() for ax in figure.axes)
+    assert np.isfinite([claim.measured for claim in experiment.judge(table)]).all()
+
+
+def test_steady_steps_keep_what_a_spike_gives_the_start():
+    model = {"n_features": 32, "link": FAMILIES["bounded"][4]}
+    without, given = (
+        sum(recovery.flow_overlap(2048, seed, spike=spike, **model) > 0.9 for seed in range(8))
+        for spike in (0, 1000)
+    )
+    assert without <= 3 and given >= 6
 
 
 def test_three_numbers_stand_for_a_whole_start():

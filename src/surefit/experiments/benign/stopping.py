@@ -27,7 +27,7 @@ _ROUNDING = 0.0005
 def measure(lab: Lab) -> pd.DataFrame:
     tables = []
     for case, (settings, reference) in _CASES.items():
-        dimensions, seeds = (list(reference)[:2], 4) if lab.quick else (list(reference), 16)
+        dimensions, seeds = (list(reference)[:2], 8) if lab.quick else (list(reference), 16)
         runs = grid(d=dimensions, seed=range(seeds))
         table = lab.run(trial, [settings | run for run in runs])
         tables.append(table.assign(case=case, reference=table.d.map(reference)))

@@ -54,6 +54,8 @@ def draw(table: pd.DataFrame, figure: Figure) -> None:
     right.set(ylabel="clean test error", ylim=(0, None))
     for ax in (left, right):
         ax.set(xscale="log", xlabel="neurons, 2 m")
+        ax.set_xticks(table.width.unique(), map(str, table.width.unique()))
+        ax.set_xticks([], minor=True)
         ax.legend(fontsize="small", frameon=False)
 
 

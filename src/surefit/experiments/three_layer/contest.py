@@ -66,7 +66,10 @@ def error_ratio(table: pd.DataFrame, other: str) -> float:
 
 def draw_methods(ax: Axes, table: pd.DataFrame, x: str, label: str) -> None:
     for method, colour in COLOURS.items():
-        median_and_range(ax, finals(table, method=method), x, "error", color=colour, label=method)
+        # The two kernels often coincide.
+        style = {"linestyle": ":", "marker": "x"} if method == NTK else {}
+        runs = finals(table, method=method)
+        median_and_range(ax, runs, x, "error", color=colour, label=method, **style)
     log_axes(ax, finals(table)[x], label)
 
 

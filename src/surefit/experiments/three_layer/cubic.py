@@ -21,7 +21,7 @@ from surefit.plot.canvas import VERMILLION
 
 
 def measure(lab: Lab) -> pd.DataFrame:
-    d, ns = (6, [256, 1024]) if lab.quick else (9, [1024, 4096])
+    d, ns = (6, [512, 2048]) if lab.quick else (9, [1024, 4096])
     cases = grid(degree=[3], d=[d], n=ns)
     default = ours(lab, [case | {"activation": "auto"} for case in cases])
     return pd.concat([contest(lab, cases, activation="cubic"), default], ignore_index=True)
@@ -60,7 +60,7 @@ def draw(table: pd.DataFrame, figure: Figure) -> None:
         )
     log_axes(correlations, runs.n, "rows", "correlation with the hidden feature")
     correlations.set_yscale("linear")
-    correlations.legend(frameon=False, fontsize="small", title="activation")
+    correlations.legend(frameon=False, fontsize="small", title="activation", loc="center")
     shared_legend(figure, errors)
 
 

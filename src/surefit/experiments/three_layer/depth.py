@@ -17,6 +17,9 @@ from surefit.experiments.three_layer.contest import (
 from surefit.experiments.three_layer.trials import LAYERWISE, TOGETHER, TWO_LAYERS
 from surefit.experiments.three_layer.tuning import tuned
 
+_N_STEPS = 8
+_SEVERAL = f"{LAYERWISE}, {_N_STEPS} steps"
+
 
 def measure(lab: Lab) -> pd.DataFrame:
     ds, widths, n, updates = (
@@ -28,6 +31,7 @@ def measure(lab: Lab) -> pd.DataFrame:
     networks = grid(method=[TWO_LAYERS], width=widths, updates=[updates])
     networks += grid(method=[TOGETHER], width=[64], updates=[updates])
     tables = [ours(lab, cases), tuned(lab, [case | each for case in cases for each in networks])]
+    tables += [ours(lab, [case | {"n_steps": _N_STEPS} for case in cases]).assign(method=_SEVERAL)]
     return pd.concat(tables, ignore_index=True)
 
 
@@ -37,7 +41,11 @@ def judge(table: pd.DataFrame) -> Iterator[Claim]:
     best = (
         finals(table, method=TWO_LAYERS).groupby(["d", "width"]).error.median().groupby("d").min()
     )
-    for method, name in ((LAYERWISE, "layer by layer"), (TOGETHER, "together")):
+    for method, name in (
+        (LAYERWISE, "layer by layer"),
+        (_SEVERAL, f"layer by layer in {_N_STEPS} steps"),
+        (TOGETHER, "together"),
+    ):
         yield Claim(
             f"At the largest d, three layers trained {name} beat two of any width tried (the ratio "
             "of median errors).",
@@ -64,9 +72,11 @@ def draw(table: pd.DataFrame, figure: Figure) -> None:
     for ax, (d, runs) in zip(panels, finals(table).groupby("d"), strict=True):
         two = finals(runs, method=TWO_LAYERS)
         median_and_range(ax, two, "width", "error", color=COLOURS[TWO_LAYERS], label=TWO_LAYERS)
-        for method in (LAYERWISE, TOGETHER):
+        for method, style in (LAYERWISE, "--"), (_SEVERAL, ":"), (TOGETHER, "--"):
             error = finals(runs, method=method).error.median()
-            ax.axhline(error, color=COLOURS[method], linestyle="--", label=method)
+            ax.axhline(
+                error, color=COLOURS.get(method, COLOURS[LAYERWISE]), linestyle=style, label=method
+            )
         log_axes(ax, two.width, "width of the two-layer network")
         ax.set_title(f"d = {d}", size="medium")
         ax.label_outer()

@@ -59,7 +59,8 @@ def draw(table: pd.DataFrame, figure: Figure) -> None:
         )
     log_axes(growing, finals(table, rows="growing").d, "d")
     growing.set_title("Layer-wise, as the rows grow with d", size="medium")
-    growing.legend(frameon=False, fontsize="small")
+    growing.set_ylim(bottom=0.6 * growing.get_ylim()[0])  # Room for the legend.
+    growing.legend(frameon=False, fontsize="small", loc="lower left")
     shared_legend(figure, ax)
 
 

@@ -28,7 +28,7 @@ _REFERENCE = {
 def measure(lab: Lab) -> pd.DataFrame:
     if lab.quick:
         return contest(
-            lab, grid(degree=[1], d=[16], n=[256, 1024]) + grid(degree=[2], d=[6], n=[256, 1024])
+            lab, grid(degree=[1], d=[32], n=[512, 2048]) + grid(degree=[2], d=[8], n=[512, 2048])
         )
     single = grid(degree=[1], d=[64], n=[256, 1024, 4096])
     return contest(lab, single + grid(degree=[2], d=[16], n=[1024, 4096, 8192, 16384]))
