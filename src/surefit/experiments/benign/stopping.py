@@ -43,10 +43,13 @@ def judge(table: pd.DataFrame) -> Iterator[Claim]:
     )
     for case, runs in table.groupby("case", sort=False):
         by_d = runs.groupby("d")
-        miss = ((by_d.error.mean() - by_d.reference.first()).abs() - _ROUNDING).clip(lower=0)
+        excess = by_d.error.mean() - by_d.reference.first()
+        # The defaults add an intercept, which the reference lacks, so they may do better.
+        own = _CASES[str(case)][0] is _DEFAULTS
+        miss = ((excess if own else excess.abs()) - _ROUNDING).clip(lower=0)
         yield Claim(
-            f"With {case}, the mean test error is the reference's (the worst miss, in standard "
-            "deviations over seeds).",
+            f"With {case}, the mean test error is {'at most ' * own}the reference's (the worst "
+            "miss, in standard deviations over seeds).",
             (miss / by_d.error.std().clip(lower=1 / TEST_ROWS)).max(),
             "<=",
             1,

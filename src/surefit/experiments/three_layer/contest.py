@@ -26,10 +26,12 @@ COLOURS = {LAYERWISE: VERMILLION, RBF: GREY, NTK: PLUM, TWO_LAYERS: BLUE, TOGETH
 
 _WIDTHS = {TWO_LAYERS: 256, TOGETHER: 128}
 _MOST_NTK_ROWS = 8192
+# One step is cheap, and its error varies by an eighth between seeds: too much to compare on three.
+_CONTEST_SEEDS = range(16)
 
 
-def ours(lab: Lab, cases: Sequence[Row]) -> pd.DataFrame:
-    settings = [case | {"seed": seed} for case in cases for seed in SEEDS]
+def ours(lab: Lab, cases: Sequence[Row], seeds: range = SEEDS) -> pd.DataFrame:
+    settings = [case | {"seed": seed} for case in cases for seed in seeds]
     if lab.quick:
         settings = [{"n_random_features": 2048} | each for each in settings]
     return lab.run(layerwise, settings).assign(stage="final")
@@ -46,7 +48,8 @@ def contest(lab: Lab, cases: Sequence[Row], **options: str) -> pd.DataFrame:
             case | {"method": method, "width": width, "updates": updates}
             for method, width in _WIDTHS.items()
         ]
-    tables = [ours(lab, [case | options for case in cases]), tuned(lab, entries)]
+    seeds = SEEDS if lab.quick else _CONTEST_SEEDS
+    tables = [ours(lab, [case | options for case in cases], seeds), tuned(lab, entries)]
     return pd.concat(tables, ignore_index=True)
 
 
