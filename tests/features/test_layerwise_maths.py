@@ -77,3 +77,11 @@ def test_the_top_is_ridge_regression_with_its_leave_one_out_error():
     assert_allclose(fitted(Z[:, 0]), ridge.fit(F, y).predict(F))
     left_out = [ridge.fit(F[~out], y[~out]).predict(F[out])[0] for out in np.eye(15, dtype=bool)]
     assert error == pytest.approx(np.mean((left_out - y) ** 2))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_steep_link_levels_off_in_its_tails(seed):
+    rng = np.random.default_rng(seed)
+    t = rng.normal(size=2000)
+    link = Link.start(200, rng).fitted(t, np.tanh(3 * t), np.array([1e-6]))[0]
+    assert_allclose(link(np.array([-5.0, 5.0])), [-1, 1], atol=0.15)

@@ -4,6 +4,6 @@ PAPERS = {
     "path-regularization": "surefit.experiments.path_regularization",
     "ntk": "surefit.experiments.ntk",
     "three-layer": "surefit.experiments.three_layer",
-    "benign": "surefit.experiments.benign",
     "spiked": "surefit.experiments.spiked",
+    "benign": "surefit.experiments.benign",
 }

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from surefit.features.ridge import tuned_ridge
 
 _BLOCK_ENTRIES = 2**17
+_FAR = 10.0  # In standard deviations of the feature.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +26,12 @@ class Link:
     def start(cls, width: int, rng: np.random.Generator) -> Self:
         """Pairs of neurons that share a Gaussian bias, and whose outputs cancel while W is 0.
 
-        A neuron with a negative bias has no gradient and stays silent, so it is left out.
+        A neuron with a negative bias has no gradient and stays silent, so it is left out. The
+        rest are all on at 0, which ties the slope there to the sum of the two tails' slopes. One
+        pair with far kinks unties them, so that a link can level off.
         """
         biases = rng.standard_normal(width // 2)
+        biases[0] = _FAR
         biases = np.repeat(biases[biases > 0], 2)
         signs = np.resize([1.0, -1.0], len(biases))
         return cls(signs, biases, signs / width, 0.0)
