@@ -1,4 +1,4 @@
-"""Growing on an encoded table: each round reseeds the neurons that faded, and slides on minibatches.
+"""Growing on an encoded table: each round reseeds faded neurons, and slides on minibatches.
 
 The rounds stop short of convergence on purpose. A converged network is sparser and fits the noise
 better, and its error on new rows is higher.
@@ -107,7 +107,10 @@ class LookupGrowth:
         to_hidden, to_output, to_intercept = start.parts(pull)
 
         def gradient(x: NDArray, batch: NDArray | None) -> NDArray:
-            chosen, (hidden, output, intercept) = used if batch is None else used[batch], start.parts(x)
+            chosen, (hidden, output, intercept) = (
+                used if batch is None else used[batch],
+                start.parts(x),
+            )
             layer.set_weights(hidden, start.gains)
             activations = layer.activations(chosen)
             # Sums across a few outputs are far faster when each output is contiguous.
@@ -122,7 +125,7 @@ class LookupGrowth:
         epochs = math.ceil(pace.steps / n_batches)
         recipe = Recipe("adam", pace.rate, epochs, batch_rows, warmup=0.05)
         decay = min(alpha, 1e6), len(pull) - len(to_intercept)
-        weights, _ = minimize(
+        weights, n_done = minimize(
             gradient,
             self._reseeded(start),
             recipe,
@@ -131,7 +134,10 @@ class LookupGrowth:
             deadline=deadline,
             decay=decay,
         )
-        return Draft(weights, start.gains, start.width) if np.isfinite(weights).all() else start
+        # Until the rate has fallen, the weights are noisier than those of the last round.
+        if (n_done < epochs and start.in_use.any()) or not np.isfinite(weights).all():
+            return start
+        return Draft(weights, start.gains, start.width)
 
     def outputs(self, draft: Draft, chosen: NDArray) -> NDArray:
         hidden, output, intercept = draft.parts()

@@ -79,7 +79,7 @@ def basis(shape: Shape, n_knots: int) -> Basis:
 
 @dataclass(frozen=True, eq=False)
 class CurveColumn:
-    """One input for each bin between `knots`, less its training mean. A missing cell is 0 in all."""
+    """An input for each bin between `knots`, less its training mean. A missing cell is 0 in all."""
 
     name: Name
     kind: Kind
@@ -97,7 +97,7 @@ class CurveColumn:
         return basis(self.shape, len(self.knots))
 
     def locate(self, cells: NDArray) -> tuple[NDArray, NDArray]:
-        """Each cell's node, and how far it is towards the next. The node after the knots is blank."""
+        """Each cell's node, and how far it is towards the next. After the knots comes a blank."""
         values = _values(cells, self.cycle)
         missing, knots = np.isnan(values), self.knots
         values = np.where(missing, knots[0], values.clip(knots[0], knots[-1]))
@@ -111,9 +111,7 @@ class CurveColumn:
         return np.vstack([centred @ weights, np.zeros(weights.shape[1])])
 
 
-def fit_curve(
-    column: CurveColumn, cells: NDArray, weight: NDArray
-) -> tuple[CurveColumn, NDArray]:
+def fit_curve(column: CurveColumn, cells: NDArray, weight: NDArray) -> tuple[CurveColumn, NDArray]:
     """The column with its training means, and its inputs' standard deviations, roughly."""
     nodes, fractions = column.locate(cells)
     size = len(column.knots) + 2
@@ -149,5 +147,5 @@ def cycles_in(low: float, high: float) -> list[Cycle]:
 
 
 def _values(cells: NDArray, cycle: Cycle | None) -> NDArray:
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         return cells if cycle is None else cycle.of(cells)

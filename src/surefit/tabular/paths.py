@@ -20,6 +20,7 @@ ALPHAS = tuple(float(f"{0.1 / 3**step:.2g}") for step in range(12))
 
 _ALPHA_WITHOUT_EVIDENCE = 0.01
 _PATIENCE = 2
+_OVERFITTED, _SLIGHT = 1.05, 1e-3  # A path does not recover from so much more error.
 _RELEVANCE_BELOW = 0.002  # Until then the networks are too small to say what matters.
 
 # A smaller alpha costs neurons, so it has to earn them: by this share of the best error so far,
@@ -75,7 +76,9 @@ class Choice:
 
 def alphas_to_try(n_rows: int, given: float | None) -> list[float]:
     """The more rows, the smaller the alphas that are worth a look."""
-    first, last = (0, 10) if n_rows < 300 else (1, 10) if n_rows < 2000 else (2, 10 + n_rows // 20_000)
+    first, last = (
+        (0, 10) if n_rows < 300 else (1, 10) if n_rows < 2000 else (2, 10 + n_rows // 20_000)
+    )
     alphas = list(ALPHAS[first:last])
     return alphas if given is None else leading_to(given, alphas)
 
@@ -85,7 +88,12 @@ def leading_to(alpha: float, alphas: Sequence[float]) -> list[float]:
 
 
 def choose_alpha(
-    path: Path, held_out: HeldOutRows, width: int, given: float | None, deadline: Deadline, report: Report
+    path: Path,
+    held_out: HeldOutRows,
+    width: int,
+    given: float | None,
+    deadline: Deadline,
+    report: Report,
 ) -> Choice:
     """The first alpha is scored even if time is up."""
     steps: list[PathStep] = []
@@ -98,11 +106,14 @@ def choose_alpha(
         steps.append(PathStep(path.style.name, alpha, error, n_neurons))
         report(None, f"{path.style.name}, alpha {alpha:.2g}, held-out error {error:.4g}")
         if given is not None or error < least_error * (1 - _RELATIVE_GAIN) - _ABSOLUTE_GAIN:
-            choice = Choice(path, given or alpha, drafts[0], temperature * outputs, temperature, steps)
+            choice = Choice(
+                path, given or alpha, drafts[0], temperature * outputs, temperature, steps
+            )
             least_error, failures = error, 0
         elif alpha < _RELEVANCE_BELOW or error > least_error * (1 + _RELATIVE_GAIN):
             failures += 1  # Otherwise alpha may still zero the network.
-        if failures == _PATIENCE or deadline.expired:
+        is_overfitted = alpha < _RELEVANCE_BELOW and error > _OVERFITTED * least_error + _SLIGHT
+        if failures == _PATIENCE or is_overfitted or deadline.expired:
             break
     return choice
 
@@ -127,8 +138,8 @@ def _follow(
 def _pace(style: Style, n_rows: int, width: int) -> Pace:
     """A round takes a dozen passes over 7,500 rows: more over fewer rows, and fewer over more."""
     size = n_rows / 7500
-    steps = max(300 * size ** (0.4 if size > 1 else 0.17), 0) * min(n_rows / 200, 1) ** 0.5
-    steps = max(steps, 40)
+    steps = 300 * size ** (0.4 if size > 1 else 0.17)
+    steps = max(steps * math.sqrt(min(n_rows / 200, 1)), 40)
     batch_rows = int(np.clip(256 * size**0.3, 128, 1024))
     rate = style.rate * math.sqrt(128 / width * max(200 / steps, 1))
     return Pace(round(steps), batch_rows, rate)
