@@ -1,4 +1,4 @@
-"""The benign experiments on few and small runs, and then on inputs that should fail their claims."""
+"""The benign experiments on tiny runs, and then on inputs that should fail their claims."""
 
 from functools import cache
 
