@@ -99,7 +99,8 @@ class Curvature:
         """In most rows an output is on the flat side of its kink, and that part is built once."""
         rows = self.design.problem.rows
         if self._common is None or not np.array_equal(self._common[0], masks):
-            self._common = masks, *rows.sum(_common_gram, masks)
+            common, crosses = rows.sum(_common_gram, masks)
+            self._common = masks, common, crosses
         _, common, crosses = self._common
         return common + rows.sum(_excess_gram, masks, output), crosses[:, :, output].ravel()
 

@@ -21,7 +21,8 @@ ALPHAS = tuple(float(f"{0.1 / 3**step:.2g}") for step in range(12))
 _ALPHA_WITHOUT_EVIDENCE = 0.01
 _PATIENCE = 2
 _OVERFITTED, _SLIGHT = 1.05, 1e-3  # A path does not recover from so much more error.
-_RELEVANCE_BELOW = 0.002  # Until then the networks are too small to say what matters.
+_RELEVANCE_BELOW = 0.005  # Until then the networks are too small to say what matters.
+_SMALL_ALPHA = 0.002  # Above it, a path that gains nothing may only have yet to start.
 
 # A smaller alpha costs neurons, so it has to earn them: by this share of the best error so far,
 # plus this much of a scaled target's variance or of the Brier score.
@@ -110,9 +111,9 @@ def choose_alpha(
                 path, given or alpha, drafts[0], temperature * outputs, temperature, steps
             )
             least_error, failures = error, 0
-        elif alpha < _RELEVANCE_BELOW or error > least_error * (1 + _RELATIVE_GAIN):
-            failures += 1  # Otherwise alpha may still zero the network.
-        is_overfitted = alpha < _RELEVANCE_BELOW and error > _OVERFITTED * least_error + _SLIGHT
+        elif alpha < _SMALL_ALPHA or error > least_error * (1 + _RELATIVE_GAIN):
+            failures += 1
+        is_overfitted = alpha < _SMALL_ALPHA and error > _OVERFITTED * least_error + _SLIGHT
         if failures == _PATIENCE or is_overfitted or deadline.expired:
             break
     return choice

@@ -28,12 +28,12 @@ class Style:
 
 # With little time, or few rows, only the first are tried.
 STYLES = (
-    Style("gentle", 0.012, curves=0.35, bins=32, robust=True),
+    Style("gentle", 0.012, curves=0.35, bins=32, relevance=0.4, robust=True),
     Style("steps", 0.005, trend=0.5, curves=1.0, bins=48, relevance=0.3),
     Style("whitened", 0.02, curves=0.15, bins=8, whitened=True),
     Style("fine", 0.007, trend=0.3, curves=1.0, bins=128, shape=Shape.HATS),
     Style("smooth", 0.012, 0.7, 1.0, bins=24, shape=Shape.HATS, smoothness=2.0, robust=True),
-    Style("linear", 0.025),
+    Style("linear", 0.025, relevance=0.4),
 )
 
 # For the scopes whose proofs need few inputs.
