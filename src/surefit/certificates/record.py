@@ -10,7 +10,7 @@ from scipy.sparse import csc_array
 
 
 class Scope(StrEnum):
-    """The family of networks that a lower bound covers."""
+    """The family of networks that a lower bound covers, from the weakest statement on."""
 
     NEURONS = "neurons"
     PATTERNS = "patterns"
@@ -104,11 +104,17 @@ class Certificate:
             left_open = _WEAK
         return (
             f"{_OPENINGS[self.status]} {covered} has a training objective more than "
-            f"{_percent_rounded_up(self.gap)} below this one's {self.objective:.6g}; {left_open}."
+            f"{percent_rounded_up(self.gap)} below this one's {self.objective:.6g}; {left_open}."
         )
 
 
-def _percent_rounded_up(fraction: float) -> str:
+def strength(certificate: Certificate) -> tuple[int, bool, float]:
+    """A key that sorts the weakest certificate first."""
+    is_converged = certificate.status == Status.CONVERGED
+    return list(Scope).index(certificate.scope), is_converged, -certificate.gap
+
+
+def percent_rounded_up(fraction: float) -> str:
     # Rounding down would claim more than was proved.
     percent = Context(prec=2, rounding=ROUND_CEILING).create_decimal(100 * fraction)
     return f"{float(percent):g}%"

@@ -165,6 +165,30 @@ def verify(model_path: str, file: str, max_time: float | None, as_json: bool, **
 
 
 @main.command()
+@flags.model_file
+@flags.table_file
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False),
+    default="report.html",
+    show_default=True,
+    metavar="PAGE",
+    help="The HTML file to write.",
+)
+@flags.target
+@flags.weight
+@flags.reading
+@flags.as_json
+def report(model_path: str, file: str, output: str, as_json: bool, **given: Any) -> None:
+    """Write one self-contained web page about a model and the rows of FILE."""
+    labels, reading = LabelFlags.take(given)
+    from surefit.cli import reporting
+
+    reporting.run(model_path, file, labels, reading, output=output, as_json=as_json)
+
+
+@main.command()
 @click.argument("network", type=click.Path(exists=True, dir_okay=False))
 @flags.table_file
 @click.option(

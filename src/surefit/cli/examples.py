@@ -12,6 +12,10 @@ from surefit.tables.notes import excerpt, listed
 from surefit.tables.table import Table
 
 
+class NoTargets(InputError):
+    """The file can be predicted, but not scored."""
+
+
 @dataclass(frozen=True, eq=False)
 class Examples:
     """X is indexed by each row's position in the table."""
@@ -30,7 +34,7 @@ def labelled(table: Table, X: pd.DataFrame, target: pd.Series, weight: str | Non
     """Drop the rows that have no target, and say how many. Labels keep their natural type."""
     present = target.notna().to_numpy()
     if not present.any():
-        raise InputError("No row has a target. Fill it in, or pick the column with --target.")
+        raise NoTargets("No row has a target. Fill it in, or pick the column with --target.")
     if not present.all():
         lines = listed("line", _lines(table, np.flatnonzero(~present)))
         note(f"Dropped {counted(int((~present).sum()), 'row')} without a target ({lines}).")

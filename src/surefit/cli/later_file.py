@@ -1,13 +1,13 @@
 """A file for a fitted model, read as its training file was."""
 
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from surefit.cli.examples import Examples, as_labels, as_numbers, labelled, report_notes
+from surefit.cli.examples import Examples, NoTargets, as_labels, as_numbers, labelled, report_notes
 from surefit.cli.names import find_column, find_target, match_names
 from surefit.cli.python_models import read_feature, target_type
 from surefit.cli.requests import LabelFlags, Reading
@@ -20,11 +20,21 @@ from surefit.tables.table import Table
 from surefit.tabular.base import TabularEstimator
 
 
+class _Parts(NamedTuple):
+    """The features, each training column's name in this file, and the columns that flags name."""
+
+    X: pd.DataFrame
+    found: dict[str, str]
+    target: str | None
+    weight: str | None
+
+
 class LaterFile:
     """The reading flags of the fit hold again, unless they are given anew."""
 
     def __init__(self, file: str, model: Any, source: Source, reading: Reading) -> None:
         self._model, self._source = model, source
+        self.target: str | None = None  # Its name in this file, once it has been read.
         self._options = options_as_in_fit(source, reading)
         self.table = Table(file, self._options, source.schema)
         report_notes(self.table)
@@ -35,11 +45,27 @@ class LaterFile:
 
     def examples(self, flags: LabelFlags, *, needs_weight: bool) -> Examples:
         """The rows that have a target."""
-        table, source = self.table, self._source
-        target = find_target(flags, table.names)
-        weight = find_column(flags.weight, table.names, "--weight") if flags.weight else None
+        return self._examples(self._parts(flags), needs_weight=needs_weight)
+
+    def examples_or_features(self, flags: LabelFlags) -> Examples | pd.DataFrame:
+        """`examples` if the file has any targets, and otherwise `features`."""
+        parts = self._parts(flags)
+        try:
+            return self._examples(parts, needs_weight=False)
+        except NoTargets as error:
+            note(f"Nothing is scored. {error}")
+            return self._as_input(parts.X)
+
+    def _parts(self, flags: LabelFlags) -> _Parts:
+        names = self.table.names
+        target = find_target(flags, names)
+        weight = find_column(flags.weight, names, "--weight") if flags.weight else None
         found = self._locate(apart=[name for name in (target, weight) if name is not None])
-        X = self._read_features(found)
+        return _Parts(self._read_features(found), found, target, weight)
+
+    def _examples(self, parts: _Parts, *, needs_weight: bool) -> Examples:
+        table, source = self.table, self._source
+        X, found, target, weight = parts
         target = target or self._find_target(found, weight)
         if weight is None and source.weight is not None:
             weight = found.get(source.weight)
@@ -48,6 +74,7 @@ class LaterFile:
                     f"The file lacks the weight column {excerpt(source.weight)}. "
                     "Give the training file, or name the column with --weight."
                 )
+        self.target = target
         known_type = source.schema.types.get(source.target or "")
         y = table.read_as(target, known_type or target_type(self._model, table, target))
         examples = labelled(table, X, y, weight)
@@ -119,14 +146,14 @@ class LaterFile:
         if source.target in found:
             return found[source.target]
         if source.target is not None:
-            raise InputError(
+            raise NoTargets(
                 f"The file lacks the target {excerpt(source.target)}. "
                 "Add that column, or name it with --target."
             )
         taken = {*found.values(), weight}
         left = [name for name in self.table.names if name not in taken]
         if len(left) != 1:
-            raise InputError(
+            raise NoTargets(
                 "The model was saved from Python, and does not know its target's name. "
                 "Give --target or --target-column."
             )

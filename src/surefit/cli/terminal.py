@@ -14,6 +14,7 @@ import click
 from surefit.runtime.extras import MissingExtra
 
 _INTERRUPTED = 130
+_NOTES = "surefit.notes"
 # Python arguments that have a flag, as whole words: a path or a column may contain one.
 _ARGUMENT = re.compile(
     r"""(?<![^\s(])
@@ -61,6 +62,12 @@ class Program(click.Group):
 
 def note(message: str) -> None:
     click.echo(f"Note: {printable(message)}", err=True)
+    if context := click.get_current_context(silent=True):
+        context.meta.setdefault(_NOTES, []).append(message)
+
+
+def notes_so_far() -> list[str]:
+    return list(click.get_current_context().meta.get(_NOTES, ()))
 
 
 def show(result: Mapping[str, Any], lines: Iterable[str], *, as_json: bool) -> None:

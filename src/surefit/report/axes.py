@@ -1,0 +1,115 @@
+"""Scales from values to a chart's percentages, with round ticks."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from surefit.report.wording import figure
+
+_MARGIN = 0.04
+_LARGEST = 1e300
+# The labels of one axis share this many characters, so that they fit a phone.
+_CHARACTERS = 40
+_SUFFIXES = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
+_DAY = 86_400
+# Pandas frequencies, with their lengths in seconds and their labels.
+_DATE_STEPS = (
+    *((f"{n}s", n, "%H:%M:%S") for n in (1, 5, 15)),
+    *((f"{n}min", 60 * n, "%H:%M") for n in (1, 5, 15, 30)),
+    *((f"{n}h", 3600 * n, "%H:%M") for n in (1, 3, 6)),
+    *((f"{n}D", _DAY * n, "%d %b") for n in (1, 2, 7, 14)),
+    *((f"{n}MS", 30 * _DAY * n, "%b %Y") for n in (1, 2, 3, 6)),
+    *((f"{n}YS", 365 * _DAY * n, "%Y") for n in (1, 2, 5, 10, 25, 100, 500, 3000)),
+)
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    low: float
+    high: float
+    labels: dict[float, str]
+    is_log: bool = False
+
+    def place(self, values: ArrayLike) -> NDArray:
+        """From 0 at `low` to 100 at `high`. Values beyond them stay at the ends."""
+        scale = np.log if self.is_log else np.asarray
+        inside = np.clip(np.asarray(values, dtype=float), self.low, self.high)
+        return 100 * (scale(inside) - scale(self.low)) / (scale(self.high) - scale(self.low))
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        shown = [value for value in self.labels if self.low <= value <= self.high]
+        return [(round(float(self.place(value)), 2), self.labels[value]) for value in shown]
+
+
+def linear_axis(
+    title: str, values: ArrayLike, *, from_zero: bool = False, as_percent: bool = False
+) -> Axis:
+    low, high = _padded(*_extent(np.append(values, [0] * from_zero)))
+    low = 0 if from_zero else low
+    for most in (6, 4, 3, 2):
+        step = _round_step((high - low) / most)
+        ticks = step * np.arange(math.ceil(low / step), math.floor(high / step) + 1)
+        labels = [f"{100 * t:.10g}%" for t in ticks] if as_percent else _labels(ticks, step)
+        if sum(len(label) + 2 for label in labels) <= _CHARACTERS:
+            break
+    return Axis(title, low, high, dict(zip(ticks.tolist(), labels, strict=True)))
+
+
+def share_axis(title: str) -> Axis:
+    return Axis(title, -0.03, 1.03, {step / 4: f"{25 * step}%" for step in range(5)})
+
+
+def log_axis(title: str, values: ArrayLike) -> Axis:
+    """`values` are positive."""
+    low, high = _padded(*_extent(np.log10(values)), least=0.2)
+    decades = np.arange(math.floor(low), math.ceil(high) + 1)
+    if high - low > 2:
+        ticks = 10.0 ** decades[decades % math.ceil((high - low) / 5) == 0]
+    elif high - low > 0.7:
+        ticks = np.outer(10.0**decades, [1, 2, 5]).ravel()
+    else:
+        ticks = np.array(list(linear_axis(title, [10**low, 10**high]).labels))
+    return Axis(title, 10**low, 10**high, {t: figure(t) for t in ticks.tolist()}, is_log=True)
+
+
+def date_axis(title: str, seconds: ArrayLike) -> Axis:
+    low, high = _padded(*_extent(seconds), least=2)
+    frequency, _, form = next(step for step in _DATE_STEPS if (high - low) / step[1] <= 4.3)
+    start, end = (pd.Timestamp(int(value), unit="s") for value in (low, high))
+    start = start.normalize() if frequency.endswith("S") else start.floor(frequency)
+    dates = pd.date_range(start, end, freq=frequency, unit="s")
+    return Axis(title, low, high, {date.timestamp(): date.strftime(form) for date in dates})
+
+
+def _extent(values: ArrayLike) -> tuple[float, float]:
+    numbers = np.ravel(values)
+    numbers = numbers[np.abs(numbers) <= _LARGEST]
+    return (float(numbers.min()), float(numbers.max())) if len(numbers) else (0.0, 1.0)
+
+
+def _padded(low: float, high: float, least: float = 0.0) -> tuple[float, float]:
+    size = max(abs(low), abs(high))
+    if high - low <= max(1e-12 * size, 1 / _LARGEST) and not least:
+        least = size / 5 if size > 1 / _LARGEST else 2
+    margin = max(_MARGIN * (high - low), (least - (high - low)) / 2)
+    return low - margin, high + margin
+
+
+def _round_step(least: float) -> float:
+    unit = 10.0 ** math.floor(math.log10(least))
+    return next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least * (1 - 1e-9))
+
+
+def _labels(ticks: NDArray, step: float) -> list[str]:
+    size = float(np.abs(ticks).max(initial=step))
+    digits = max(math.floor(math.log10(size)) - math.floor(math.log10(step)) + 1, 4)
+    for unit, suffix in _SUFFIXES:
+        if max(unit, 1e4) <= size < 1e3 * unit and step >= unit / 10:
+            return [f"{tick / unit:g}{suffix}" if tick else "0" for tick in ticks]
+    # Without a thousands mark, so that years read as years.
+    return [figure(tick, digits + 1).replace(",", "") for tick in ticks]

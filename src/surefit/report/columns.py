@@ -1,0 +1,64 @@
+"""How the model takes each column, and what in this file it has not met."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from surefit.report.subject import Subject
+from surefit.report.wording import shortened
+from surefit.tabular.cells import MISSING_CATEGORY, Kind, read_cells
+from surefit.tabular.columns import Column, OneHotColumn, ScaledColumn
+from surefit.tabular.frames import Name
+
+MOST_LISTED = 100
+
+
+@dataclass(frozen=True)
+class ColumnUse:
+    """Shares of the rows: without a value, and past the training range or of an unknown category."""
+
+    name: str
+    kind: Kind
+    missing: float
+    unfamiliar: float
+
+
+def kinds(subject: Subject) -> dict[Name, Kind]:
+    """For the columns that the model uses."""
+    if not subject.is_tabular:
+        return dict.fromkeys(subject.X.columns, Kind.NUMBER)
+    return {column.name: column.kind for column in _encodings(subject)}
+
+
+def column_uses(subject: Subject) -> list[ColumnUse]:
+    """The most troubled first. Only a tabular model knows its training columns."""
+    if not subject.is_tabular:
+        return []
+    names = dict(zip(subject.X.columns, subject.origin.features, strict=True))
+    plain = {c.name: c for c in _encodings(subject) if isinstance(c, OneHotColumn | ScaledColumn)}
+    uses = []
+    for label, column in plain.items():
+        cells = read_cells(subject.X[label], column.kind)
+        if isinstance(column, OneHotColumn):
+            missing = cells == MISSING_CATEGORY
+            unfamiliar = ~missing & (column.locate(cells)[0] == column.width)
+        else:
+            missing, unfamiliar = np.isnan(cells), (cells < column.low) | (cells > column.high)
+        shares = float(missing.mean()), float(unfamiliar.mean())
+        uses.append(ColumnUse(shortened(names[label]), column.kind, *shares))
+    return sorted(uses, key=lambda use: -use.missing - use.unfamiliar)
+
+
+def left_out(subject: Subject) -> dict[str, list[str]]:
+    """For each reason, the columns that the model does not use."""
+    names = dict(zip(subject.X.columns, subject.origin.features, strict=True))
+    ignored = getattr(subject.model, "ignored_features_", {})
+    reasons = {names[label]: reason for label, reason in ignored.items() if label in names}
+    groups: dict[str, list[str]] = {}
+    for name, reason in (reasons | subject.origin.left_out).items():
+        groups.setdefault(reason, []).append(shortened(name))
+    return groups
+
+
+def _encodings(subject: Subject) -> list[Column]:
+    return [column for each in subject.model.preparations_ for column in each.encoder.columns]
