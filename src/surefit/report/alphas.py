@@ -23,12 +23,10 @@ def alpha_path(subject: Subject) -> AlphaPath | None:
     steps = getattr(subject.model, "alpha_path_", [])[:_MOST_STEPS]
     if len(steps) < 2:
         return None
-    members = zip(subject.model.estimators_, subject.model.preparations_, strict=True)
-    kept = {(preparation.style, member.alpha) for member, preparation in members}
     styles = np.array([step.style for step in steps])
     alphas, errors, neurons = np.array([(s.alpha, s.error, s.n_neurons) for s in steps]).T
     errors = errors.clip(_LEAST_ERROR)
-    is_kept = np.array([(step.style, step.alpha) in kept for step in steps])
+    in_use = {preparation.style for preparation in subject.model.preparations_}
     tips = np.array(
         [
             f"{step.style}: alpha {figure(step.alpha)}, error {figure(step.error)}, "
@@ -45,9 +43,10 @@ def alpha_path(subject: Subject) -> AlphaPath | None:
     )
     for place, style in enumerate(dict.fromkeys(styles.tolist())):
         own, tone = styles == style, series_tone(place)
+        best = np.flatnonzero(own)[[errors[own].argmin()] if style in in_use else []]
         for chart, values in ((path.errors, errors), (path.neurons, neurons)):
             chart.line(alphas[own], values[own], tone)
             chart.points(alphas[own], values[own], tone, radius=2.2, tips=tips[own].tolist())
-            chart.points(alphas[own & is_kept], values[own & is_kept], tone, kind="rings", radius=6)
+            chart.points(alphas[best], values[best], tone, kind="rings", radius=6)
             chart.legend.append((tone, style))
     return path

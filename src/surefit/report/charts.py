@@ -19,6 +19,17 @@ def series_tone(index: int) -> str:
     return f"c{index % N_TONES}"
 
 
+def binned(axis: Axis, values: NDArray, most: int) -> tuple[NDArray, NDArray]:
+    """Edges and counts. Values beyond the axis count in the outer bins."""
+    edges = np.linspace(axis.low, axis.high, most + 1)
+    if 3 < axis.high - axis.low < 10 * most and not (values % 1).any():
+        # Bins that held different counts of whole numbers would draw a comb.
+        width = np.ceil((axis.high - axis.low) / most)
+        edges = np.arange(np.ceil(axis.low) - 0.5, axis.high + width, width)
+    bins = np.searchsorted(edges[1:-1], values)
+    return edges, np.bincount(bins, minlength=len(edges) - 1)
+
+
 @dataclass(frozen=True)
 class Path:
     """`kind` is line, dashed or area."""

@@ -15,7 +15,7 @@ MOST_LISTED = 100
 
 @dataclass(frozen=True)
 class ColumnUse:
-    """Shares of the rows: without a value, and past the training range or of an unknown category."""
+    """Shares of the rows. Unfamiliar cells are past the training range, or unknown categories."""
 
     name: str
     kind: Kind

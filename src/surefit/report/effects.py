@@ -8,9 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from surefit.report.axes import Axis, linear_axis
-from surefit.report.charts import MAIN, MUTED, Chart, series_tone
+from surefit.report.charts import MAIN, MUTED, Chart, binned, series_tone
 from surefit.report.columns import kinds
-from surefit.report.regression import binned
 from surefit.report.subject import Subject
 from surefit.report.sweeps import MOST_POINTS, Sweep, sweeps
 from surefit.report.wording import figure, percent, shortened
@@ -107,13 +106,11 @@ def _panel(
             )
             for at, level in enumerate(sweep.points)
         ]
+        levels.sort(key=lambda level: -level.marks[0][1])
         return Panel(title, sweep.detail, legend, None, levels)
 
     height = axis.high - axis.low
     chart = Chart(sweep.axis, Axis("", axis.low - _STRIP * height, axis.high, axis.labels))
-    if subject.is_classifier:
-        labels = {value: label for value, label in axis.labels.items() if value >= 0}
-        chart.y = Axis("", chart.y.low, axis.high, labels)
     inside = sweep.values[(sweep.values >= sweep.axis.low) & (sweep.values <= sweep.axis.high)]
     edges, counts = binned(sweep.axis, inside, 36)
     chart.bars(

@@ -17,6 +17,7 @@ from surefit.report.wording import counted
 from surefit.tabular.blend import Blend
 
 _SAME_OBJECTIVE = 1e-9
+_ALIKE, _SIMILAR = 0.999, 0.6  # Cosines between a file's residuals and the proof's.
 _ROWS_TO_MATCH, _MOST_RESIDUALS = 5000, 2_000_000
 _FEWEST_CHECKED = 10
 # Smaller residuals have too few true digits to be recognised.
@@ -34,8 +35,11 @@ class Rows(StrEnum):
 
 @dataclass(frozen=True)
 class Exposure:
+    """`n_strays` counts the few rows that go against the verdict "unseen"."""
+
     rows: Rows
     evidence: str
+    n_strays: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +57,8 @@ def exposure(subject: Subject) -> Exposure:
         return _unknown("Without their targets, the rows cannot be told from the training rows.")
     if not subject.certified:
         return _unknown("This kind of model keeps no trace of its training rows.")
-    if _is_training_file(subject):
-        return Exposure(Rows.TRAINING, "They give exactly the certificate's training objective.")
+    if whole := _as_a_whole(subject):
+        return whole
     if subject.certified[0].certificate_.dual is None:
         return _unknown(
             "They do not give the training objective, but may overlap the training rows: the "
@@ -72,26 +76,35 @@ def _unknown(evidence: str) -> Exposure:
     return Exposure(Rows.UNKNOWN, evidence)
 
 
-def _is_training_file(subject: Subject) -> bool:
-    member = subject.certified[0]
-    dual, n_rows = member.certificate_.dual, subject.origin.training_rows
-    if len(subject.X) < (0 if dual is None else len(dual)) and subject.weight is None:
-        return False
-    if n_rows not in (None, len(subject.X)) or not member.certificate_.objective > 0:
-        return False
+def _as_a_whole(subject: Subject) -> Exposure | None:
+    """None unless the file is the training file, or too much like it for a search by rows."""
+    member, n_rows = subject.certified[0], len(subject.X)
+    certificate, dual = member.certificate_, member.certificate_.dual
+    if subject.origin.training_rows not in (None, n_rows) or not certificate.objective > 0:
+        return None
     # A constant classifier's objective depends on the shares of the classes alone.
     if subject.is_classifier and not member.network_.n_neurons:
-        return False
-    replayed = next(_replay(subject), None)
-    return replayed is not None and math.isclose(
-        replayed.objective, replayed.certificate.objective, rel_tol=_SAME_OBJECTIVE
-    )
+        return None
+    if (replayed := next(_replay(subject), None)) is None:
+        return None
+    if math.isclose(replayed.objective, certificate.objective, rel_tol=_SAME_OBJECTIVE):
+        return Exposure(Rows.TRAINING, "They give exactly the certificate's training objective.")
+    if dual is None or dual.shape != replayed.residuals.shape:
+        return None
+    # Rounded cells or forgotten weights would hide every training row from the exact search.
+    own, stored = (part[replayed.residuals != 0] for part in (replayed.residuals, dual))
+    likeness = own @ stored / (np.linalg.norm(own) * np.linalg.norm(stored) or 1)
+    if likeness > _ALIKE and len(own) >= _FEWEST_CHECKED:
+        return Exposure(Rows.TRAINING, "Row for row, their errors are nearly those in the proof.")
+    if np.count_nonzero(own * stored < 0) <= _STRAY_SHARE * len(own) and likeness > _SIMILAR:
+        return _unknown("They resemble the training file row for row, but not exactly.")
+    return None
 
 
 def _by_residuals(subject: Subject) -> Exposure:
     n_outputs = len(subject.certified[0].network_.output_bias)
     sample = subject.sample(min(_ROWS_TO_MATCH, _MOST_RESIDUALS // n_outputs))
-    checked, found, is_conclusive = np.zeros(1, bool), np.zeros(1, bool), False
+    checked, found = np.zeros((2, 1), dtype=bool)
     for replayed in _replay(replace(sample, weight=None)):
         certificate = replayed.certificate
         assert certificate.dual is not None
@@ -99,17 +112,17 @@ def _by_residuals(subject: Subject) -> Exposure:
         match = match_softmax_residuals if replayed.loss.coupled else match_residuals
         matches = match(replayed.residuals, stored, min(slack, 5))
         if matches.found.any() or _holds_residuals(certificate):
-            checked, found, is_conclusive = checked | matches.checked, found | matches.found, True
+            checked, found = checked | matches.checked, found | matches.found
     n_checked, n_found = int(checked.sum()), int(found.sum())
-    if not is_conclusive or n_checked < _FEWEST_CHECKED:
+    if n_checked < _FEWEST_CHECKED:
         return _unknown(
-            "They are not the training file as a whole, but the proof cannot tell whether they "
-            "overlap it."
+            "They were not recognised as the training file, and the proof cannot tell whether "
+            "they overlap it."
         )
     amount = "None" if not n_found else "All" if n_found == n_checked else f"{n_found:,}"
     evidence = (
         f"{amount} of the {counted(n_checked, 'row')} that could be checked "
-        f"{'has' if n_found < 2 else 'have'} a training row's residual in the model's proof."
+        f"{'matches' if n_found < 2 else 'match'} a training row, by the errors in the proof."
     )
     if n_found >= (1 - _STRAY_SHARE) * n_checked:
         return Exposure(Rows.TRAINING, evidence)
@@ -117,7 +130,7 @@ def _by_residuals(subject: Subject) -> Exposure:
         return Exposure(Rows.MIXED, evidence)
     if subject.origin.training_rows is None:
         evidence += " This assumes a fit without row weights, which the model file does not record."
-    return Exposure(Rows.UNSEEN, evidence)
+    return Exposure(Rows.UNSEEN, evidence, n_found)
 
 
 def _holds_residuals(certificate: Certificate) -> bool:

@@ -31,7 +31,7 @@ _MOST_CELLS = 20_000_000
 
 @dataclass(frozen=True)
 class Page:
-    """`n_rows` is the number that the figures rest on. `remarks` are what was noticed on the way."""
+    """The figures rest on `n_rows` rows. `remarks` are what was noticed on the way."""
 
     html: str
     n_rows: int
@@ -41,7 +41,7 @@ class Page:
 
 
 def render(subject: Subject) -> Page:
-    n_given, remarks = len(subject.X), []
+    n_given = len(subject.X)
     with warnings.catch_warnings(record=True) as caught, np.errstate(all="ignore"):
         warnings.simplefilter("always", UserWarning)
         n_outputs = subject.outputs(subject.X.iloc[:1]).shape[1]
@@ -113,8 +113,6 @@ def _templates() -> jinja2.Environment:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=_visible,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     templates.filters |= {
         "counted": wording.counted,

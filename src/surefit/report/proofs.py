@@ -13,6 +13,7 @@ from surefit.report.charts import MAIN, MUTED, SECOND, Chart
 from surefit.report.subject import Subject
 
 _LEAST_GAP = 1e-12  # A certificate reports anything less as 0, which a log scale cannot show.
+_TINY_GAP = 1e-6
 _MOST_STEPS = 120
 
 
@@ -34,7 +35,8 @@ class Member:
 
     @property
     def gap(self) -> str:
-        return percent_rounded_up(self.certificate.gap)
+        gap = self.certificate.gap
+        return percent_rounded_up(gap) if gap >= _TINY_GAP else f"<{100 * _TINY_GAP:.4f}%"
 
     @property
     def is_loose(self) -> bool:
@@ -74,7 +76,7 @@ def _history(member: Member) -> tuple[NDArray, NDArray, NDArray]:
 def _bounds(member: Member) -> Chart:
     seconds, objective, bound = _history(member)
     chart = Chart(
-        linear_axis("seconds", seconds, from_zero=True),
+        linear_axis("seconds", seconds),
         linear_axis("training objective", [objective, bound]),
         legend=[(MAIN, "this network"), (SECOND, "proved lower bound")],
     )
@@ -96,7 +98,7 @@ def _gaps(members: list[Member]) -> Chart:
         series.append((seconds, np.maximum(gap, _LEAST_GAP)))
     all_seconds, all_gaps = (np.concatenate(part) for part in zip(*series, strict=True))
     chart = Chart(
-        linear_axis("seconds", all_seconds, from_zero=True), log_axis("relative gap", all_gaps)
+        linear_axis("seconds", all_seconds), log_axis("relative gap", all_gaps)
     )
     for place, (seconds, gap) in reversed(list(enumerate(series))):
         chart.line(seconds, gap, MUTED if place else MAIN)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.report.axes import Axis, linear_axis
-from surefit.report.charts import MAIN, MUTED, Chart
+from surefit.report.axes import linear_axis
+from surefit.report.charts import MAIN, MUTED, Chart, binned
 from surefit.report.subject import Subject, sampled
 
 MOST_DOTS = 2000
@@ -51,11 +51,6 @@ def histogram(title: str, values: NDArray) -> Chart:
     chart = Chart(across, linear_axis("rows", np.append(counts, 5), from_zero=True))
     chart.bars(edges, counts, MAIN)
     return chart
-
-
-def binned(axis: Axis, values: NDArray, n_bins: int) -> tuple[NDArray, NDArray]:
-    counts = np.histogram(axis.place(values), n_bins, range=(0, 100))[0]
-    return np.linspace(axis.low, axis.high, n_bins + 1), counts
 
 
 def _intervals(subject: Subject) -> list[Interval]:

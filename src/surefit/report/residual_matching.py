@@ -18,7 +18,7 @@ _FLUKE = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Matches:
-    """One flag for each row: whether its residual could have been recognised, and whether it was."""
+    """For each row, whether its residual could have been recognised, and whether it was."""
 
     checked: NDArray
     found: NDArray

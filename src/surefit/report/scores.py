@@ -12,7 +12,7 @@ from surefit.tabular.metrics import Scores, class_shares, classification_scores,
 # In the order of the page: each score's name, and what it means.
 _SCORES = {
     "rmse": ("RMSE", "Typical error, with large ones counting more. Lower is better."),
-    "mae": ("Mean error", "Average distance from the true value. Lower is better."),
+    "mae": ("MAE", "Average distance from the true value. Lower is better."),
     "r2": ("R²", "Share of the variance that is explained. 1 is perfect."),
     "accuracy": ("Accuracy", "Share of rows with the right class."),
     "roc_auc": ("ROC AUC", "How well the classes are ranked. 1 is perfect, 0.5 is chance."),
@@ -79,4 +79,4 @@ def _shown(key: str, value: float | None) -> str:
         return percent(value, 1)
     if key in ("r2", "roc_auc") and abs(value) < 1000:
         return ">0.999" if 0.9995 <= value < 1 else f"{round(value, 3) + 0.0:.3f}"
-    return figure(value, 3)
+    return f"{value:#.3g}" if 1e-3 <= abs(value) < 99 else figure(value, 3)
