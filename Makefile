@@ -22,7 +22,7 @@ clean:
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --editable ".[onnx]"
 	touch $@
 
 $(DEVELOPED): $(INSTALLED)

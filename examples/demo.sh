@@ -1,7 +1,8 @@
 #!/bin/sh
 # Fit a real table, recheck its certificate, and predict rows that the model has not seen.
+# Write a report on those rows, and the model as ONNX.
 # Then prove that a network is the best of all two-layer networks on another table.
-# Usage: sh examples/demo.sh OUTDIR, with surefit and its Python on the PATH.
+# Usage: sh examples/demo.sh OUTDIR, with surefit[onnx] and its Python on the PATH.
 set -eu
 
 examples=$(cd "$(dirname "$0")" && pwd)
@@ -19,7 +20,11 @@ run surefit verify tumours.surefit tumours.csv
 run surefit score tumours.surefit new_tumours.csv
 run surefit predict tumours.surefit new_tumours.csv --keep id --proba -o predictions.csv
 run head -n 6 predictions.csv
+run surefit report tumours.surefit new_tumours.csv -o report.html
+run surefit export tumours.surefit -o tumours.onnx
 
 python "$examples/write_diabetes.py"
 run surefit fit diabetes.csv --model relu --alpha 0.01 --certify global -o optimum.surefit
 run surefit verify optimum.surefit diabetes.csv
+
+printf '\nOpen %s/report.html in a browser.\n' "$PWD"

@@ -1,22 +1,41 @@
 import re
+import runpy
+import shlex
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import surefit
 import surefit.ntk
+from surefit.cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+QUICK_START = ROOT / "docs/quick-start.md"
+WITH_EXAMPLES = [page for page in PAGES if EXAMPLE.search(page.read_text()) and page != QUICK_START]
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(EXAMPLE.findall(page.read_text())), str(page), "exec"), {})
+
+
+def test_the_quick_start_leads_from_a_file_to_a_report_and_to_onnx(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = QUICK_START.read_text()
+    for line in "".join(re.findall(r"^```sh\n(.*?)^```", text, re.M | re.S)).splitlines():
+        program, *arguments = shlex.split(line)
+        if program == "python":
+            runpy.run_path(str(ROOT / arguments[0]))
+        else:
+            result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+            assert (program, result.exit_code) == ("surefit", 0), result.output
+    exec(compile("\n".join(EXAMPLE.findall(text)), str(QUICK_START), "exec"), {})
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert all(part in page for part in ("Unseen rows", "by weekday", "by hour", "storm"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -15,7 +15,7 @@ from surefit.runtime.errors import InputError
 
 _ROWS = {
     "training": "which the model was trained on",
-    "unseen": "which the model has not seen",
+    "unseen": "which are new to the model",
     "mixed": "some of which the model was trained on",
     "unknown": "which may or may not be training rows",
 }
@@ -46,8 +46,8 @@ def run(
         "scores": scores.model if scores else {},
         "baseline_scores": scores.baseline if scores else {},
     }
-    done = f"Wrote {output}, about {counted(page.n_rows, 'row')}"
-    show(result, [f"{done} {_ROWS[page.exposure.rows]}" if scores else done], as_json=as_json)
+    done = f"Wrote {output} on {counted(page.n_rows, 'row')}"
+    show(result, [f"{done}, {_ROWS[page.exposure.rows]}" if scores else done], as_json=as_json)
 
 
 def _origin(model_path: str, file: str, source: Source, later: LaterFile) -> Origin:

@@ -1,6 +1,6 @@
 """Partial dependence: the average prediction, with one column set to each of its values."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -98,7 +98,7 @@ def _panel(
 ) -> Panel:
     legend = [(tone, name) for tone, name, _ in series if name]
     if sweep.axis is None:
-        shown = (lambda share: percent(share, 1)) if subject.is_classifier else figure
+        shown: Callable[[float], str] = percent if subject.is_classifier else figure
         levels = [
             Level(
                 shortened(level) or "(missing)",

@@ -1,6 +1,7 @@
 """The certificates, and how the two bounds closed."""
 
 from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Context
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,11 @@ class Member:
     def gap(self) -> str:
         gap = self.certificate.gap
         return percent_rounded_up(gap) if gap >= _TINY_GAP else f"<{100 * _TINY_GAP:.4f}%"
+
+    @property
+    def lower_bound(self) -> float:
+        """To six digits. Rounding up would claim more than was proved."""
+        return float(Context(6, ROUND_FLOOR).create_decimal(self.certificate.lower_bound))
 
     @property
     def is_loose(self) -> bool:

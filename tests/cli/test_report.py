@@ -1,0 +1,147 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import surefit as library
+from surefit.report.regression import MOST_DOTS
+
+OLD_FILES = sorted((Path(__file__).parents[1] / "io").glob("version_*/*.surefit"))
+EVERYTHING = ["scores", "predictions", "importances", "effects", "certificate", "alphas", "data"]
+
+
+def page():
+    return Path("report.html").read_text(encoding="utf-8")
+
+
+def sections():
+    return re.findall(r'<section id="(\w+)">', page())
+
+
+def words():
+    return " ".join(re.sub("<style>.*</style>|<[^>]*>", " ", page(), flags=re.DOTALL).split())
+
+
+def test_the_page_has_every_section_and_the_scores_of_score(surefit):
+    result = surefit.json("report flats.surefit new_flats.csv")
+    assert result["scores"] == surefit.json("score flats.surefit new_flats.csv")["scores"]
+    rents = pd.read_csv("new_flats.csv")["rent"]
+    assert result["baseline_scores"]["rmse"] == pytest.approx(rents.std(ddof=0))
+    assert (result["rows"], result["rows_are"]) == (20, "unseen")
+    assert sections() == EVERYTHING
+    assert "Dropped on request id" in words()
+    assert f"RMSE, unseen rows {result['scores']['rmse']:#.3g}" in words()
+
+
+def test_training_rows_are_named_and_are_no_headline(surefit):
+    assert surefit.json("report flats.surefit flats.csv")["rows_are"] == "training"
+    assert "Training rows." in words()
+    assert "RMSE, held-out rows" in words()
+
+
+def test_a_blend_quotes_its_weakest_member_and_claims_nothing_of_the_average(surefit):
+    surefit("report flats.surefit new_flats.csv")
+    certificates = library.load("flats.surefit").certificates_
+    weakest = max(certificates, key=lambda certificate: certificate.gap)
+    assert len(certificates) > 1
+    assert str(weakest) in words().replace("&#39;", "'")
+    assert "none covers the average" in words()
+    assert "optim" not in words()
+    assert all(f"{each.objective:.6g}" in words() for each in certificates)
+
+
+def test_interval_coverage_is_that_of_predict(surefit):
+    surefit("report flats.surefit new_flats.csv")
+    ends = surefit.json("predict flats.surefit new_flats.csv --interval 0.8")["columns"]
+    inside = pd.read_csv("new_flats.csv")["rent"].between(ends["lower"], ends["upper"]).mean()
+    assert re.search(rf"80% interval ±\S+ {100 * inside:.1f}%", words())
+
+
+@pytest.mark.parametrize("is_empty", [False, True])
+def test_a_file_without_targets_is_described_but_not_scored(surefit, flats, is_empty):
+    flats.assign(rent=None).iloc[:, : 4 + is_empty].to_csv("bare.csv", index=False)
+    assert surefit.json("report flats.surefit bare.csv")["scores"] == {}
+    assert "Nothing is scored on this file" in words()
+    assert "What the model predicts" in words()
+    assert "This file" not in words()
+
+
+def test_what_was_reinterpreted_is_on_the_page(surefit, flats):
+    flats.loc[0, "rent"], flats.loc[1, "area"], flats.loc[2:7, "city"] = None, 500, "Riga"
+    flats.assign(extra=1).rename(columns={"rooms": "ROOMS"}).to_csv("odd.csv", index=False)
+    surefit("report flats.surefit odd.csv")
+    assert "Unknown to the model extra Notes" in words()
+    for part in ["Dropped 1 row without a target", "regardless of case", "far outside their"]:
+        assert part in words()
+    assert "city category none 10.2%" in words()
+
+
+def test_without_its_proof_only_the_whole_training_file_is_recognised(surefit):
+    surefit("fit flats.csv --drop id,city --model gated --alpha 0.1 --no-proof")
+    assert surefit.json("report flats.surefit flats.csv")["rows_are"] == "training"
+    assert surefit.json("report flats.surefit new_flats.csv")["rows_are"] == "unknown"
+    assert "cannot be rechecked" in words()
+
+
+@pytest.mark.parametrize("model", ["tabular", "relu"])
+def test_a_model_without_neurons(surefit, model):
+    surefit(f"fit flats.csv --drop id,city --model {model} --alpha 1000")
+    surefit("report flats.surefit new_flats.csv")
+    assert "No column changes the predictions" in words()
+    assert "effects" not in sections()
+
+
+@pytest.mark.parametrize("file", OLD_FILES, ids=lambda file: file.stem)
+def test_every_kind_of_model_file(surefit, file):
+    model, rng = library.load(file), np.random.default_rng(0)
+    names = getattr(model, "feature_names_in_", [f"x{n}" for n in range(model.n_features_in_)])
+    table = pd.DataFrame(rng.normal(size=(30, len(names))), columns=names)
+    for column in model.preparations_[0].encoder.columns if "tabular" in file.stem else ():
+        if column.kind == "date":
+            table[column.name] = pd.date_range("2024-01-01", periods=30)
+        elif column.kind == "category":
+            table[column.name] = rng.choice(column.levels, 30)
+    table["y"] = rng.choice(getattr(model, "classes_", [1.5, 2.5]), 30)
+    table.to_csv("rows.csv", index=False)
+    surefit(f"report {file} rows.csv --target y")
+    assert {"importances", "effects"} <= set(sections())
+    is_certified = hasattr(model, "certificate_") or hasattr(model, "certificates_")
+    assert ("certificate" in sections()) == is_certified
+    assert not re.search(r"\bnan\b", page())
+
+
+def test_several_outputs_are_drawn_but_not_scored(surefit, flats):
+    model = library.GatedReLURegressor(0.01, gates=3, random_state=0)
+    library.save(model.fit(flats[["area"]], flats[["rent", "rooms"]]), "two.surefit")
+    assert "several outputs" in surefit("report two.surefit flats.csv --target rent").stderr
+    assert "output 2" in words()
+
+
+def test_a_single_row(surefit, flats):
+    flats[:1].to_csv("one.csv", index=False)
+    assert surefit.json("report flats.surefit one.csv")["rows_are"] == "unknown"
+    assert not re.search(r"\bnan\b", page())
+
+
+def test_a_long_file_is_sampled_and_its_page_stays_small(surefit, flats, monkeypatch):
+    monkeypatch.setattr("surefit.report.page.MOST_ROWS", 3000)
+    pd.concat([flats] * 100).to_csv("long.csv", index=False)
+    assert surefit.json("report flats.surefit long.csv")["rows"] == 3000
+    assert "a random 3,000 of the 6,000 rows" in words()
+    assert page().count("<circle") < MOST_DOTS + 500
+
+
+def test_the_page_is_reproducible_and_names_no_folder(surefit, folder):
+    surefit(f"report {folder}/flats.surefit {folder}/new_flats.csv")
+    first = page()
+    surefit("report flats.surefit new_flats.csv")
+    assert page() == first
+
+
+@pytest.mark.parametrize("output", ["flats.csv", "flats.surefit", "-", "nowhere/report.html"])
+def test_a_bad_output_is_refused_and_nothing_is_lost(surefit, folder, output):
+    before = {file: file.read_bytes() for file in folder.iterdir()}
+    assert "-o" in surefit(f"report flats.surefit flats.csv -o {output}", code=2).stderr
+    assert {file: file.read_bytes() for file in folder.iterdir()} == before
