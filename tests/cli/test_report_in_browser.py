@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
+from surefit import GatedReLUClassifier, save
+
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on the PATH")
 
@@ -67,7 +69,7 @@ def test_a_regression_with_hostile_names(surefit, browser):
         TEMPLATE + LONG: size * 1e3 + 1e9 * (kind == LONG) + 2e7 * np.arange(n),
     }
     pd.DataFrame(table).to_csv("<i>.csv", index=False)
-    surefit("fit '<i>.csv' --alpha 0.01 -o '<u>.surefit'")
+    surefit("fit '<i>.csv' --separator , --encoding utf-8 --alpha 0.01 -o '<u>.surefit'")
     surefit("report '<u>.surefit' '<i>.csv'")
     text = text_of_sound_page(browser)
     for name in (SCRIPT, PICTURE, TEMPLATE, "<b>constant", "<i>.csv", "<u>.surefit", r"\u202eabc"):
@@ -79,9 +81,10 @@ def test_a_classifier_with_hostile_labels(surefit, browser, n_classes, n_columns
     rng, codes = np.random.default_rng(0), np.arange(4 * n_classes + 20) % n_classes
     labels = np.array([SCRIPT, PICTURE + LONG, *(f"{TEMPLATE}{n}" for n in range(40))])
     X = rng.normal(size=(n_classes, n_columns))[codes] + rng.normal(size=(len(codes), n_columns))
-    table = pd.DataFrame(X).add_prefix(LONG).assign(label=labels[codes])
-    table.to_csv("labels.csv", index=False)
-    surefit("fit labels.csv --model gated --alpha 0.1 --max-time 1")
-    surefit("report labels.surefit labels.csv")
+    X = pd.DataFrame(X).add_prefix(LONG)
+    X.assign(label=labels[codes]).to_csv("labels.csv", index=False)
+    model = GatedReLUClassifier(0.05, gates=3, tol=0.1, random_state=0)
+    save(model.fit(X, labels[codes]), "labels.surefit")
+    surefit("report labels.surefit labels.csv --separator ,")
     assert SCRIPT in text_of_sound_page(browser)
     assert Path("report.html").stat().st_size < 400_000

@@ -109,4 +109,5 @@ def test_any_dates_get_a_few_ticks(start, digits):
 
 def test_rounding_claims_neither_all_nor_none():
     assert [percent(s) for s in (0, 1e-4, 0.5, 0.9999, 1)] == ["0%", "<1%", "50%", ">99%", "100%"]
+    assert [figure(v, 3) for v in (999.7, 999_999.7, -61_152_595)] == ["1,000", "1M", "-61.2M"]
     assert [figure(v) for v in (-0.0, 12345.6, 2.5e-7, np.nan)] == ["0", "12,346", "2.5e-7", "n/a"]

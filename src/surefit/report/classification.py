@@ -30,6 +30,13 @@ class Confusion:
     counts: NDArray
     n_classes: int
 
+    def verdict(self, row: int, column: int) -> str:
+        """Among the merged classes, right and wrong answers share a cell."""
+        if row == column < self.n_classes:
+            return "right"
+        is_merged = row == column == self.n_classes and self.actual[row] == _OTHERS
+        return "muted" if is_merged else "wrong"
+
     @property
     def shares(self) -> NDArray:
         return self.counts / self.counts.sum(axis=1, keepdims=True).clip(1)

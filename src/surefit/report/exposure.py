@@ -82,6 +82,8 @@ def _as_a_whole(subject: Subject) -> Exposure | None:
     certificate, dual = member.certificate_, member.certificate_.dual
     if subject.origin.training_rows not in (None, n_rows) or not certificate.objective > 0:
         return None
+    if dual is not None and subject.weight is None and len(dual) != n_rows:
+        return None
     # A constant classifier's objective depends on the shares of the classes alone.
     if subject.is_classifier and not member.network_.n_neurons:
         return None

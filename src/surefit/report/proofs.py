@@ -103,9 +103,7 @@ def _gaps(members: list[Member]) -> Chart:
         gap[-1:] = member.certificate.gap
         series.append((seconds, np.maximum(gap, _LEAST_GAP)))
     all_seconds, all_gaps = (np.concatenate(part) for part in zip(*series, strict=True))
-    chart = Chart(
-        linear_axis("seconds", all_seconds), log_axis("relative gap", all_gaps)
-    )
+    chart = Chart(linear_axis("seconds", all_seconds), log_axis("relative gap", all_gaps))
     for place, (seconds, gap) in reversed(list(enumerate(series))):
         chart.line(seconds, gap, MUTED if place else MAIN)
         chart.points(seconds, gap, MUTED if place else MAIN, radius=2.5)

@@ -22,7 +22,11 @@ def shortened(text: str) -> str:
 def figure(value: float, digits: int = 4) -> str:
     if not math.isfinite(value):
         return "n/a"
-    if 10 ** (digits - 1) <= abs(value) < 1e12:
+    rounded = float(f"{value:.{digits}g}")
+    for unit, suffix in ((1e9, "B"), (1e6, "M")):
+        if unit <= abs(rounded) < 1e3 * unit:
+            return f"{rounded / unit:.{digits}g}{suffix}"
+    if 10 ** (digits - 1) <= abs(rounded) < 1e6:
         return f"{value:,.0f}"
     return re.sub(r"e\+?(-?)0*", r"e\1", f"{value + 0.0:.{digits}g}")
 
