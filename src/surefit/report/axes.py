@@ -17,9 +17,9 @@ _SUFFIXES = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
 _DAY = 86_400
 # Pandas frequencies, with their lengths in seconds and their labels.
 _DATE_STEPS = (
-    *((f"{n}s", n, "%H:%M:%S") for n in (1, 5, 15)),
-    *((f"{n}min", 60 * n, "%H:%M") for n in (1, 5, 15, 30)),
-    *((f"{n}h", 3600 * n, "%H:%M") for n in (1, 3, 6)),
+    *((f"{n}s", n, "%H:%M:%S") for n in (1, 2, 5, 15, 30)),
+    *((f"{n}min", 60 * n, "%H:%M") for n in (1, 2, 5, 15, 30)),
+    *((f"{n}h", 3600 * n, "%H:%M") for n in (1, 2, 3, 6, 12)),
     *((f"{n}D", _DAY * n, "%d %b") for n in (1, 2, 7, 14)),
     *((f"{n}MS", 30 * _DAY * n, "%b %Y") for n in (1, 2, 3, 6)),
     *((f"{n}YS", 365 * _DAY * n, "%Y") for n in (1, 2, 5, 10, 25, 100, 500, 3000)),

@@ -37,7 +37,9 @@ def regression_fit(subject: Subject, predicted: NDArray) -> RegressionFit:
     both = [actual[rows], predicted[rows]]
     scatter = Chart(linear_axis("actual", both), linear_axis("predicted", both))
     scatter.diagonal()
-    scatter.points(*both, MAIN, kind="cloud", radius=3.2 if len(rows) < 400 else 2.2)
+    scatter.points(
+        actual[rows], predicted[rows], MAIN, kind="cloud", radius=3.2 if len(rows) < 400 else 2.2
+    )
     errors = histogram("predicted minus actual", predicted - actual)
     if errors.x.low < 0 < errors.x.high:
         errors.line([0, 0], [0, errors.y.high], MUTED, kind="dashed")

@@ -1,7 +1,7 @@
 """The values that an effect curve gives to a column."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -47,7 +47,10 @@ def sweeps(kind: Kind, column: pd.Series, rows: pd.Series) -> Iterator[Sweep]:
         yield _levels(values, len(rows))
     elif kind is Kind.NUMBER:
         points = _grid(values)
-        yield Sweep(points, points.repeat(len(rows)), values, linear_axis("", points))
+        axis = linear_axis("", points)
+        if not (values % 1).any():
+            axis = replace(axis, labels={t: s for t, s in axis.labels.items() if t.is_integer()})
+        yield Sweep(points, points.repeat(len(rows)), values, axis)
     else:
         own = read_cells(rows, kind)
         yield from _dates(values, np.where(np.isnan(own), values[0], own))
