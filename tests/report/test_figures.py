@@ -104,7 +104,7 @@ def test_any_numbers_get_an_axis_whose_labels_are_true(values, is_log):
 @settings(max_examples=60)
 @given(st.integers(-(10**10), 10**10), st.floats(0, 10))
 def test_any_dates_get_a_few_ticks(start, digits):
-    assert 1 <= len(date_axis("", [start, start + 10**digits]).ticks) <= 5
+    assert 1 <= len(date_axis("", [start, start + 10**digits]).ticks) <= 7
 
 
 def test_rounding_claims_neither_all_nor_none():

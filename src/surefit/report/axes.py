@@ -11,8 +11,8 @@ from surefit.report.wording import figure
 
 _MARGIN = 0.04
 _LARGEST = 1e300
-# The labels of one axis share this many characters, so that they fit a phone.
-_CHARACTERS = 40
+# The width of a chart on a phone, in digits of a wide font.
+_CHARACTERS = 29
 _SUFFIXES = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
 _DAY = 86_400
 # Pandas frequencies, with their lengths in seconds and their labels.
@@ -51,13 +51,17 @@ def linear_axis(
 ) -> Axis:
     low, high = _padded(*_extent(np.append(values, [0] * from_zero)))
     low = 0 if from_zero else low
+    chosen: dict[float, str] = {}
     for most in (6, 4, 3, 2):
         step = _round_step((high - low) / most)
         ticks = step * np.arange(math.ceil(low / step), math.floor(high / step) + 1)
-        labels = [f"{100 * t:.10g}%" for t in ticks] if as_percent else _labels(ticks, step)
-        if sum(len(label) + 2 for label in labels) <= _CHARACTERS:
+        if chosen and len(ticks) < 2:
             break
-    return Axis(title, low, high, dict(zip(ticks.tolist(), labels, strict=True)))
+        labels = [f"{100 * t:.10g}%" for t in ticks] if as_percent else _labels(ticks, step)
+        chosen = dict(zip(ticks.tolist(), labels, strict=True))
+        if _fits(max(labels, key=len), (high - low) / step):
+            break
+    return Axis(title, low, high, chosen)
 
 
 def share_axis(title: str) -> Axis:
@@ -69,9 +73,9 @@ def log_axis(title: str, values: ArrayLike) -> Axis:
     low, high = _padded(*_extent(np.log10(values)), least=0.2)
     decades = np.arange(math.floor(low), math.ceil(high) + 1)
     if high - low > 2:
-        ticks = 10.0 ** decades[decades % math.ceil((high - low) / 5) == 0]
+        ticks = 10.0 ** decades[decades % math.ceil((high - low) / 4.5) == 0]
     elif high - low > 0.7:
-        ticks = np.outer(10.0**decades, [1, 2, 5]).ravel()
+        ticks = np.outer(10.0**decades, [1, 3] if high - low > 1.2 else [1, 2, 5]).ravel()
     else:
         ticks = np.array(list(linear_axis(title, [10**low, 10**high]).labels))
     return Axis(title, 10**low, 10**high, {t: figure(t) for t in ticks.tolist()}, is_log=True)
@@ -79,11 +83,19 @@ def log_axis(title: str, values: ArrayLike) -> Axis:
 
 def date_axis(title: str, seconds: ArrayLike) -> Axis:
     low, high = _padded(*_extent(seconds), least=2)
-    frequency, _, form = next(step for step in _DATE_STEPS if (high - low) / step[1] <= 4.3)
+    frequency, form = next(
+        (frequency, form)
+        for frequency, length, form in _DATE_STEPS
+        if _fits(pd.Timestamp(0).strftime(form), (high - low) / length)
+    )
     start, end = (pd.Timestamp(int(value), unit="s") for value in (low, high))
     start = start.normalize() if frequency.endswith("S") else start.floor(frequency)
     dates = pd.date_range(start, end, freq=frequency, unit="s")
     return Axis(title, low, high, {date.timestamp(): date.strftime(form) for date in dates})
+
+
+def _fits(label: str, n_steps: float) -> bool:
+    return (len(label) + 0.5) * n_steps <= _CHARACTERS
 
 
 def _extent(values: ArrayLike) -> tuple[float, float]:
