@@ -25,7 +25,7 @@ def bounds(model: Any, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     model : fitted surefit estimator
-        For a tabular model, the picture is of its final fit, on the encoded rows.
+        For a tabular model, the picture is of its weakest member's last, convex stage.
     ax : matplotlib Axes, optional
         Its lower part is split off for the gap. By default a new figure is made.
 
@@ -47,7 +47,9 @@ def bounds(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.fill_between(seconds, bound, objective, step="post", color=GREY, alpha=0.15, linewidth=0)
     ax.set_ylabel("training objective")
     status = certificate.status.replace("_", " ")
-    ax.set_title(f"Scope {certificate.scope}: gap {certificate.gap:.2g}, {status}", pad=22)
+    n_members = len(getattr(model, "estimators_", ()))
+    scope = f"Weakest of {n_members} members, scope" if n_members > 1 else "Scope"
+    ax.set_title(f"{scope} {certificate.scope}: gap {certificate.gap:.2g}, {status}", pad=22)
     # Above the axes, since a bound that rises in one jump crosses every place inside them.
     above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0}
     ax.legend(ncols=2, fontsize="small", frameon=False, **above)

@@ -5,6 +5,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from surefit.certificates import Certificate, Scope
+from surefit.certificates.record import strength
 from surefit.estimators.base import ConvexEstimator
 from surefit.runtime.errors import InputError
 from surefit.tabular.base import TabularEstimator
@@ -42,10 +43,10 @@ def fitted_estimator(model: Any) -> ConvexEstimator:
 
 
 def certified_estimator(model: Any) -> ConvexEstimator:
-    """The model itself, or the network inside a tabular one."""
+    """The model itself, or the member of a tabular one whose certificate is the weakest."""
     if isinstance(model, TabularEstimator):
         _require_fitted(model, "estimators_")
-        return model.estimators_[0]
+        return min(model.estimators_, key=lambda member: strength(member.certificate_))
     return fitted_estimator(model)
 
 
