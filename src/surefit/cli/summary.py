@@ -6,7 +6,8 @@ from typing import Any
 
 from sklearn.base import is_classifier
 
-from surefit.certificates import Certificate, Scope, Status
+from surefit.certificates import Certificate
+from surefit.certificates.record import strength
 from surefit.cli.source import Source
 from surefit.cli.task import CLASSIFICATION, REGRESSION
 from surefit.cli.terminal import aligned, counted
@@ -15,7 +16,6 @@ from surefit.tables.notes import excerpt
 
 _WIDTH = 88
 _ABOUT_BLENDS = "Each network has its own certificate. None covers their average."
-_WEAKEST_FIRST = [Scope.NEURONS, Scope.PATTERNS, Scope.GATES, Scope.GLOBAL]
 
 
 def task_of(model: Any) -> str:
@@ -27,10 +27,7 @@ def is_certified(model: Any) -> bool:
 
 
 def weakest_certificate(model: Any) -> Certificate:
-    return min(
-        (member.certificate_ for member in _members(model)),
-        key=lambda c: (_WEAKEST_FIRST.index(c.scope), c.status == Status.CONVERGED, -c.gap),
-    )
+    return min((member.certificate_ for member in _members(model)), key=strength)
 
 
 def summarise(model: Any, source: Source) -> dict[str, Any]:

@@ -27,7 +27,7 @@ _CODECS = {
         for name, (estimator, kind) in NETWORK_ESTIMATORS.items()
     },
     **{
-        name: _Codec(estimator, tabular_record, read_tabular, 1)
+        name: _Codec(estimator, tabular_record, read_tabular, 2)
         for name, estimator in TABULAR_ESTIMATORS.items()
     },
     **{
