@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
@@ -199,3 +199,16 @@ def test_a_global_certificate_is_refuted_for_each_kind_of_change():
 def test_a_local_proof_does_not_pass_for_a_global_one(features):
     case = make_case("squared_error", 1, n=60, features=features, n_gates=2)
     assert_refuted(case, edit(case.fit("cones"), scope="global"), "scope has been widened")
+
+
+@each_solver
+def test_a_field_of_the_wrong_type_is_refuted(solver):
+    case = make_case("squared_error", 1)
+    model = case.fit(solver)
+    honest = model.certificate_
+    for field in fields(honest):
+        for wrong in ({"a": 1}, [[1], [1, 2]], np.array([["x"]]), 1j):
+            model.certificate_ = replace(honest, **{field.name: wrong})
+            assert_refuted(case, model, f"`{field.name}` is not")
+    model.certificate_ = None
+    assert_refuted(case, model, "certificate is a NoneType")

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from surefit.certificates import Scope
+from surefit.certificates.field_types import check_field_types
 from surefit.certificates.recheck import recheck
 from surefit.certificates.verdicts import Inconclusive, Refuted
 from surefit.estimators.base import ConvexEstimator
@@ -90,9 +91,11 @@ def _members(model: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[A
 def _recheck_member(
     estimator: ConvexEstimator, X: Any, y: Any, sample_weight: Any, deadline: Deadline
 ) -> None:
+    check_field_types(estimator.certificate_)
     if deadline.remaining == np.inf and estimator.certificate_.scope == Scope.GLOBAL:
         # A true proof takes about as long to repeat as it took to find; a forged one, for ever.
-        deadline = Deadline(_PATIENCE * max(estimator.history_[-1].seconds, 10))
+        seconds = estimator.history_[-1].seconds if estimator.history_ else 0
+        deadline = Deadline(_PATIENCE * max(seconds, 10))
     given = estimator._training_set(X, y, sample_weight, reset=False)
     with np.errstate(all="ignore"), one_blas_thread():
         recheck(
