@@ -1,9 +1,9 @@
 """CSV that is safe to open in a spreadsheet."""
 
 import csv
-import io
 import math
 from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
 
 from surefit.tables.numbers import parse_number
 
@@ -21,13 +21,16 @@ def to_csv(columns: Mapping[str, Sequence[object]], *, raw: bool) -> tuple[bytes
         n_escaped += 1
         return f"'{cell}"
 
-    text = io.StringIO()
+    lines: list[str] = []
     cells = (map(escaped, [name, *column]) for name, column in columns.items())
-    csv.writer(text, lineterminator="\n").writerows(zip(*cells, strict=True))
-    return text.getvalue().encode(), n_escaped
+    # csv quotes only the line ends that it writes itself, and a bare CR would start a new row.
+    writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n")
+    writer.writerows(zip(*cells, strict=True))
+    return "".join(f"{line[:-2]}\n" for line in lines).encode(), n_escaped
 
 
 def _starts_formula(text: str) -> bool:
-    if not text.startswith(_FORMULA_STARTS) or text in ("+", "-"):
+    # Some spreadsheets trim a cell before they look at it.
+    if not text.lstrip(" \n").startswith(_FORMULA_STARTS) or text in ("+", "-"):
         return False
     return not any(math.isfinite(parse_number(text, decimal)) for decimal in ".,")
