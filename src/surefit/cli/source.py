@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from surefit.io.container import damaged
+from surefit.io.fields import has_declared_types, require
 from surefit.io.model_file import read_model
 from surefit.tables.options import ReadOptions
 from surefit.tables.schema import Schema
@@ -41,8 +42,11 @@ def load_model(path: str) -> tuple[Any, Source]:
         return model, _source_of_features(model)
     try:
         schema, options = Schema.from_dict(record["schema"]), ReadOptions(**record["options"])
-        return model, Source(**{**record, "schema": schema, "options": options})
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        source = Source(**{**record, "schema": schema, "options": options})
+        require(has_declared_types(source), "a field has the wrong type")
+        require(len(set(source.features)) == model.n_features_in_, "the features do not fit")
+        return model, source
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise damaged(path, "its record of the training file cannot be read") from error
 
 

@@ -18,6 +18,8 @@ from surefit.runtime.errors import InputError
 FORMAT_VERSION = 2  # The newest that this release reads.
 
 _KEY = "surefit"
+# An empty array costs no bytes, so the size of the file does not bound its other lengths.
+_MAX_EMPTY_LENGTH = 2**22
 
 # What follows the eight bytes of the header's length, in every file that surefit writes.
 _SIGNATURE = b'{"__metadata__":{"surefit":'
@@ -44,6 +46,8 @@ def pack(model: Record, source: Record | None, version: int = FORMAT_VERSION) ->
 
 def unpack(path: StrPath) -> tuple[Record, Record | None]:
     """The model's record, with its arrays back in place, and the source."""
+    if Path(path).is_fifo():
+        raise ModelFileError(f"{path} is a pipe, and a model is read from a file. Save it to one.")
     with Path(path).open("rb") as file:
         start = file.read(8 + len(_SIGNATURE))
     try:
@@ -58,6 +62,8 @@ def unpack(path: StrPath) -> tuple[Record, Record | None]:
         raise _unreadable(path, start) from error
     if header.pop("checksum") != _checksum(header, tensors):
         raise damaged(path, "its checksum does not match its content")
+    if any(not t.size and max(t.shape) > _MAX_EMPTY_LENGTH for t in tensors.values()):
+        raise damaged(path, "an array's shape is out of range")
     return _attach_arrays(header["model"], tensors), header["source"]
 
 

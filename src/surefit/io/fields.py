@@ -1,7 +1,9 @@
 """Checked access to the fields of a model file. A ValueError here means a damaged file."""
 
 import math
-from typing import Any
+from dataclasses import is_dataclass
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -58,6 +60,23 @@ def bits(record: Record, key: str, shape: tuple[int, ...]) -> NDArray:
     size = math.prod(shape)
     packed = array(record, key, ((size + 7) // 8,), np.uint8)
     return np.unpackbits(packed, count=size).view(np.bool_).reshape(shape)
+
+
+def has_declared_types(instance: Any) -> bool:
+    """Whether a dataclass that was filled from JSON holds what its annotations say."""
+    hints = get_type_hints(type(instance))
+    return all(_is_a(getattr(instance, name), hint) for name, hint in hints.items())
+
+
+def _is_a(value: Any, hint: Any) -> bool:
+    outer, inner = get_origin(hint) or hint, get_args(hint)
+    if outer is UnionType:
+        return any(_is_a(value, option) for option in inner)
+    if type(value) is not outer:
+        return False
+    if inner:
+        return all(_is_a(item, inner[-1]) for item in (value.values() if outer is dict else value))
+    return has_declared_types(value) if is_dataclass(value) else True
 
 
 def floats(values: Any) -> NDArray:

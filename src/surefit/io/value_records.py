@@ -77,6 +77,7 @@ def read_labels(record: Record) -> NDArray:
     else:
         values = field(record, "values", list)
         require(all(type(value) in _LABEL_TYPES for value in values), "a label has the wrong type")
+        require(len(values) * max(len(str(v)) for v in values) < 2**27, "the labels are too long")
         labels = np.array(values, dtype={"text": np.str_, "objects": np.object_}[record["kind"]])
     require(
         labels.ndim == 1 and len(set(labels)) == len(labels) > 1, "the classes are not distinct"
