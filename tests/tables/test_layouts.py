@@ -72,6 +72,14 @@ SAME_WITH_A_WARNING = {
     "empty first column": ("," + CLEAN.replace("\n", "\n,")[:-1], "Empty columns"),
     "footer": (CLEAN + "\nSource: agents, owners, the city, others, 2024\n", "Line 7: skipped"),
     "padded footer": (CLEAN + "Prices are monthly,,,\n", "Line 6: skipped"),
+    "markdown": (
+        "".join(
+            f"|{line}|\n" for line in (HEADER + ":--,--:,--:,--:\n" + TOP + BOTTOM).split("\n")[:-1]
+        ).replace(",", "|"),
+        "Line 2: skipped",
+    ),
+    "printed by pandas": (EXPECTED.to_string(index=False), "Line 3: split where the columns"),
+    "footer that ends like a row": (CLEAN + "By, Al, Bo, Cy, 1, 2, 3\n", "Line 6: skipped"),
     "totals": (CLEAN + "Total,291.25,11,5656.5\n", "row of totals"),
 }
 
@@ -117,6 +125,9 @@ def test_a_file_without_a_header_keeps_its_first_row(read, content):
         "country,2015,2016\nChad,3,4\nPeru,7,5\n",
         "colour,shape\nred,round\ngreen,long\n",
         "country,2015,2016\nChad,3000,4000\nPeru,1700,1500\n",
+        "country,1/22/20,1/23/20\nChad,3,4\nPeru,7,5\n",
+        "fund,30 days,60 days\nA,3,4\nB,7,5\n",
+        "name,25%,75%\nA,3,4\nB,7,5\n",
         "x\n1.5\n2.5\n",
         "when\n2024-01-01 10:00\n2024-01-02 11:00\n",
         "city\nNew York\nSan Juan\n",
@@ -162,6 +173,31 @@ def test_sparse_rows_are_rows(read):
     assert frame["city"].tolist()[2:4] == ["San Juan", "Lima"]
     assert len(frame) == 7
     assert "Line 5: too few cells" in warned
+
+
+def test_aligned_text_with_empty_cells(read):
+    frame = pd.concat([EXPECTED] * 3, ignore_index=True)
+    frame.loc[2, "area"] = frame.loc[7, "price"] = frame.loc[8, "city"] = None
+    frame["city"] = frame["city"].str.replace(" ", "")
+    pd.testing.assert_frame_equal(
+        read(frame.fillna({"city": ""}).to_string(na_rep="", index=False))[0], frame
+    )
+
+
+def test_a_rule_under_the_header_is_no_row(read):
+    assert read("city,n\n----,---\nOslo,3\nRome,1\n")[0]["n"].tolist() == [3, 1]
+
+
+@pytest.mark.parametrize(("last", "report"), [(",31,15", "sums"), ("Average,6.2,3", "means")])
+def test_a_last_row_that_summarises_the_others_is_pointed_out(read, last, report):
+    rows = "name,x,y\na,1,5\nb,2,4\nc,4,3\nd,8,1\ne,16,2\n"
+    assert f"Line 7: read as a row, but its numbers are the {report}" in read(rows + last)[1]
+    assert not read(rows + "f,31,3")[1]
+
+
+@pytest.mark.parametrize("content", ["a:b\n1:2\n3:4\n", '"a,b"\n"x,2"\n"y,4"\n'])
+def test_one_column_that_could_be_several_is_pointed_out(read, content):
+    assert "--separator" in read(content)[1]
 
 
 def test_total_can_be_a_category(read):

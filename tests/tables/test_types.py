@@ -27,6 +27,9 @@ def column(read):
         (["1'234.5", "1,00,000"], [1234.5, 100000], "thousands"),
         (["\u22121.5", "(2.5)", "3.5-"], [-1.5, -2.5, -3.5], ""),
         (["$1,200.50", "-$3", "$7"], [1200.5, -3, 7], "'$' was taken off"),
+        (["\u20131.5", "2"], [-1.5, 2], ""),
+        (["EUR 1,5", "EUR -2"], [1.5, -2], "'EUR' was taken off"),
+        (["R$ 1,5", "R$ 2"], [1.5, 2], "'R$' was taken off"),
         (["12.5%", "7%"], [12.5, 7], "'%' was taken off"),
         (["12 kg", "7.5 kg"], [12, 7.5], "'kg' was taken off"),
         (["1", "?", "NA", "", "null", "2"], [1, NAN, NAN, NAN, NAN, 2], "'?', 'NA', 'null'"),
@@ -100,6 +103,8 @@ def test_an_ambiguous_mark_is_settled_by_the_option_or_another_column(column, re
         ["2/1/24", "3/31/24"],
         ["01.02.2024", "31.03.24"],
         ["1 Feb 2024", "March 31, 2024"],
+        ["Thursday, February 1st, 2024", "Sun, 31 Mar 2024 00:00:00 GMT"],
+        ["1st Feb 2024", "31MAR2024:00:00:00"],
         ["01-Feb-24", "2024-03-31"],
         ["2024-02-01T02:00:00+02:00", "3/31/2024 12:00 AM"],
     ],
@@ -116,6 +121,16 @@ def test_a_column_has_one_date_order(column):
     assert column("01/02/2024", dayfirst=False)[0][0].month == 1
     with pytest.raises(ValueError, match="day first in '31/01/2024' and the month first"):
         column("31/01/2024", "01/31/2024")
+
+
+def test_a_year_of_two_digits_is_reported_as_it_could_come_first(column):
+    assert "'24-01-15' is 24 January 2015" in column("", "24-01-15", "23-12-31")[1]
+
+
+def test_utf_8_that_is_also_sound_cp1252(read):
+    rows = "".join(f"2023-08-13 10:59:06,\u2212{i}.769,0.753,29812,yes\n" for i in range(20))
+    frame, warned = read("when,x,share,count,label\n" + rows)
+    assert (frame["x"][1], warned) == (-1.769, "")
 
 
 def test_an_impossible_date_keeps_its_row(column):

@@ -14,6 +14,10 @@ from surefit.tables.notes import Notes
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
 _NO_DIGIT_FIRST = re.compile(r"\0[^-0-9\0]")
 _REMARK = "skipped as a title, remark or footer."
+_WORDS = (
+    "skipped, as it has words where the rows have numbers. If it heads another table, move that "
+    "to a file of its own."
+)
 
 
 def body_rows(
@@ -24,11 +28,15 @@ def body_rows(
     if heading.header and not all(map(is_value, heading.header[1])):
         above.append(heading.header[1])
     repeats = {_trimmed(cells) for cells in above}
-    repeat_starts = {cells[0] for cells in above}
+    names = [name.strip() for name in heading.header[1]] if heading.header else []
+    places = {name: index for index, name in enumerate(names) if name and not is_value(name)}
+    repeat_starts = {cells[0] for cells in above} | set(places)
     # Empty lines, and lines that are a row or a remark depending on what comes next.
     empty = array("i")
     undecided: list[Batch] = []
     has_totals_as_rows = False
+    # A remark that would be a row but for a separator in its text. A footer, unless rows follow.
+    overfull: Batch | None = None
 
     for batch in _doubts_apart(batches, heading, repeat_starts):
         line, cells, n_rows = batch
@@ -45,20 +53,28 @@ def body_rows(
         if cells[0] in repeat_starts and _trimmed(cells) in repeats:
             notes.on_line(line, "skipped as a repeat of the title or header.")
             yield from _end_of_section(undecided, notes, is_last=False)
+            overfull = None
             continue
+        if cells[0].strip() in places:
+            _refuse_moved_names(line, cells, places)
         is_lone = heading.width > 1 and not any(cells[1:])
         if is_lone or len(cells) != heading.width:
             if _is_remark(cells, heading, follows_gap):
                 notes.on_line(line, _REMARK)
+                if not follows_gap and _ends_like_a_row(cells, heading):
+                    overfull = batch
                 continue
             cells = _fitted(line, cells, heading.width, separator, notes)
         elif _has_words_for_values(cells, heading.typed):
-            notes.on_line(line, _REMARK)
+            _refuse_moved_names(line, cells, places)
+            notes.on_line(line, _WORDS)
             continue
         is_total = bool(heading.typed) and _is_total(cells) and not has_totals_as_rows
         if is_total or (is_lone and heading.width > 2 and 0 not in heading.typed):
             undecided.append(Batch(line, cells))
             continue
+        if overfull:
+            raise _wrong_width(overfull.line, overfull.cells, heading.width)
         if undecided:
             has_totals_as_rows |= any(_is_total(row.cells) for row in undecided)
             yield from undecided
@@ -132,6 +148,24 @@ def _has_words_for_values(cells: list[str], typed: list[int]) -> bool:
     return len(present) > 1 and not any(map(is_value, present))
 
 
+def _refuse_moved_names(line: int, cells: list[str], places: dict[str, int]) -> None:
+    """Files that were joined end to end may each have had their own order of columns."""
+    found = {name: index for index, name in enumerate(map(str.strip, cells)) if name in places}
+    is_header = len(found) > 1 and 2 * len(found) > len(cells)
+    if is_header and any(places[name] != index for name, index in found.items()):
+        raise InputError(
+            f"Line {line} repeats the header with its columns in other places, so the rows below "
+            "it do not line up with those above. Give all rows the same columns, in one order."
+        )
+
+
+def _ends_like_a_row(cells: list[str], heading: Heading) -> bool:
+    if not any(cells[heading.width :]) or cells[0].startswith("#"):
+        return False
+    present = typed_cells(cells[-heading.width :], heading.typed)
+    return bool(present) and all(map(is_value, present))
+
+
 def _is_remark(cells: list[str], heading: Heading, follows_gap: bool) -> bool:
     """Whether a line of one cell, or of the wrong number of cells, is prose."""
     present = typed_cells(cells, heading.typed)
@@ -154,11 +188,15 @@ def _fitted(
 ) -> list[str]:
     # Between spaces an empty cell leaves no trace, so nobody can tell which one is missing.
     if any(cells[width:]) or (separator == " " and len(cells) < width):
-        raise InputError(
-            f"Line {line} has {len(cells)} cells, but the table has {width} columns. Put quotes "
-            "around cells that contain the separator, write NA for missing ones, or give the "
-            "right --separator."
-        )
+        raise _wrong_width(line, cells, width)
     if len(cells) < width:
         notes.on_line(line, "too few cells, so the last columns were read as missing.")
     return (cells + [""] * width)[:width]
+
+
+def _wrong_width(line: int, cells: list[str], width: int) -> InputError:
+    return InputError(
+        f"Line {line} has {len(cells)} cells, but the table has {width} columns. Put double "
+        "quotes around cells that contain the separator, write NA for missing ones, or give the "
+        "right --separator."
+    )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from surefit.runtime.errors import InputError
 from surefit.tables.cells import RawColumn, is_missing
 from surefit.tables.conventions import Conventions
-from surefit.tables.dates import parse_dates
+from surefit.tables.dates import has_short_year, parse_dates
 from surefit.tables.grid import Grid
 from surefit.tables.notes import Notes, excerpt, listed
 from surefit.tables.numbers import parse_numbers, without_unit
@@ -161,6 +161,14 @@ class ColumnReader:
                 f"({listed('line', firsts, total=len(parsed.damaged))}).",
             )
         column = self._grid.columns[name]
+        if column_type.kind == Kind.DATE and not isinstance(column, StoredColumn):
+            first = np.flatnonzero(parsed.values.notna())[:1]
+            for cell in filter(has_short_year, column.at(first)):
+                self._notes.on_column(
+                    name,
+                    f"the year was taken to come last, so {cell!r} is "
+                    f"{parsed.values.iloc[first[0]]:%d %B %Y}. Four digits would leave no doubt.",
+                )
         if column_type.kind == Kind.NUMBER and not isinstance(column, StoredColumn):
             joined = column.joined
             decimal = self._conventions.decimal(name)

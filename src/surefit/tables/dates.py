@@ -13,12 +13,14 @@ _MONTHS = {
     name[:length]: number for number, name in enumerate(_MONTH_NAMES, 1) for length in (3, 4, 9)
 }
 _TIME = (
-    r"(?:(?:T|,? +)(?P<hour>\d\d?)(?P<minutes>:\d\d(?::\d\d(?:\.\d+)?)?)"
-    r" ?(?P<half>[AP]M)? ?(?P<zone>Z|UTC|[-+]\d\d(?::?\d\d)?)?)?"
+    r"(?:(?:[T:]|,? +)(?P<hour>\d\d?)(?P<minutes>:\d\d(?::\d\d(?:\.\d+)?)?)"
+    r" ?(?P<half>[AP]M)? ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?"
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?", re.ASCII)
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _NAME = rf"(?P<name>{'|'.join(_MONTHS)})\.?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
 _YEAR_FIRST, _YEAR_LAST, *_NAMED = (
     re.compile(date + _TIME, re.IGNORECASE | re.ASCII)
     for date in (
@@ -26,8 +28,8 @@ _YEAR_FIRST, _YEAR_LAST, *_NAMED = (
         # The lookahead keeps out version numbers and codes, such as 1.2.10.
         r"(?=\d+/|\d\d.\d\d|\d+.\d+.\d{4})"
         rf"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark){_YEAR}",
-        rf"(?P<day>\d\d?)\.?[- /]?{_NAME},?[- /]?{_YEAR}",
-        rf"{_NAME} (?P<day>\d\d?)(?:st|nd|rd|th)?,? {_YEAR}",
+        rf"{_WEEKDAY}{_DAY}\.?[- /]?{_NAME},?[- /]?{_YEAR}",
+        rf"{_WEEKDAY}{_NAME} {_DAY},? {_YEAR}",
     )
 )
 
@@ -60,6 +62,11 @@ def date_orders(cells: Iterable[str]) -> dict[bool | None, str]:
     return examples
 
 
+def has_short_year(cell: str) -> bool:
+    """Whether the cell is like 24-01-15, where the year might come first too."""
+    return bool((match := _YEAR_LAST.fullmatch(cell)) and len(match["year"]) == 2)
+
+
 def _as_iso(cell: str, *, dayfirst: bool) -> str:
     if match := _YEAR_FIRST.fullmatch(cell):
         month, day = int(match["month"]), int(match["day"])
@@ -78,6 +85,6 @@ def _as_iso(cell: str, *, dayfirst: bool) -> str:
     hour = int(match["hour"] or 0)
     if match["half"]:
         hour = hour % 12 + 12 * (match["half"].upper() == "PM")
-    zone = (match["zone"] or "").upper().replace("UTC", "Z")
+    zone = (match["zone"] or "").upper().replace("UTC", "Z").replace("GMT", "Z")
     # Without a zone of its own, a time would inherit the one above it in some pandas versions.
     return f"{year}-{month:02}-{day:02}T{hour:02}{match['minutes'] or ':00'}{zone or 'Z'}"

@@ -22,7 +22,7 @@ _OTHERS = {
     "gzipped twice": rb"\x1f\x8b",
     "an Arrow or Feather file": rb"ARROW1\0",
     "a PDF document": rb"%PDF-",
-    "JSON": rb'\s*(?:\[\s*)?\{\s*"',
+    "JSON": rb'\s*(?:(?:\[\s*)?\{\s*"|\[\s*\[\s*["\d-])',
     "HTML or XML": rb"(?i)\s*<(?:\?xml|!doctype|html|table)",
 }
 
@@ -32,4 +32,6 @@ def recognise(start: bytes) -> Format:
     for name, signature in _OTHERS.items():
         if re.match(signature, start.removeprefix(b"\xef\xbb\xbf")):
             raise InputError(f"The file is {name}, so it cannot be read. {SAVE_AS}")
+    if start.startswith(b"version https://git-lfs."):
+        raise InputError("The file is a Git LFS pointer, not the table. Run `git lfs pull`.")
     return next((name for name, mark in _BINARY.items() if re.match(mark, start)), Format.TEXT)

@@ -9,8 +9,9 @@ from itertools import pairwise
 from surefit.runtime.errors import InputError
 from surefit.tables.batches import Record
 from surefit.tables.cells import is_missing, is_value
+from surefit.tables.dates import is_date
 from surefit.tables.notes import excerpt
-from surefit.tables.numbers import parse_number
+from surefit.tables.numbers import common_unit, parse_number
 
 _MAX_HEADER_LINES = 3
 _LARGE_NAME = 100
@@ -128,7 +129,12 @@ def _is_header(line: int, first: list[str], below: list[list[str]], typed: list[
             cell and any(row[i] == cell for row in below)
             for i, cell in enumerate(first[: len(below[0])])
         )
-    labels = [cell for cell in cells if not is_value(cell)]
+    labels = [
+        cell
+        for index in typed
+        for cell in typed_cells(first, [index])
+        if _is_label(cell, [row[index].strip() for row in below[:_ROWS_EXAMINED]])
+    ]
     if 2 * len(labels) >= len(cells) or (len(first) > 1 and not first[0] and 0 in typed and labels):
         return True
     # Names can be numbers: positions, years or wavelengths. They count up, unlike the rows.
@@ -142,6 +148,17 @@ def _is_header(line: int, first: list[str], below: list[list[str]], typed: list[
             "Give --header or --no-header."
         )
     return False
+
+
+def _is_label(cell: str, column: list[str]) -> bool:
+    """Whether a cell is no value, or of another kind than those beneath, such as "30 days"."""
+    if not is_value(cell):
+        return True
+    present = [other for other in column if not is_missing(other)]
+    if is_date(cell):
+        return bool(present) and not any(map(is_date, present))
+    unit = common_unit([cell])
+    return bool(unit and present) and not any(unit in other for other in present)
 
 
 def _counts_up(cells: list[str]) -> bool:
@@ -168,6 +185,9 @@ def _stands_out(first: list[str], below: list[list[str]], typed: list[int]) -> b
 
 def _is_more_heading(cells: list[str], typed: list[int]) -> bool:
     """Whether a line under a header has words where rows have values: names, or units."""
+    text = "".join(cells)
+    if not text.strip("-\u2013\u2014:= ") and (len(typed) > 1 or len(text) > 3):
+        return True  # A rule under the names, or units that are all "-".
     present = typed_cells(cells, typed)
     if not present or len(typed) < 2 or any(map(is_value, cells)):
         return False

@@ -45,6 +45,8 @@ def lay_out(
             "The file has column names but no rows. Export it again, or give --no-header if its "
             "only line is a row."
         )
+    if len(columns) == 1 and options.separator is None:
+        _suggest_separator(columns[0], origin, notes)
     for index in origin.with_points:
         columns[index].decimal = "."
     if heading.header is not None:
@@ -86,6 +88,20 @@ def _heading(records: list[Record], options: ReadOptions, known: Schema) -> Head
         names = set(heading.header[1])
         return heading if names & set(known.names) else find_heading(records, False, ())
     return heading
+
+
+def _suggest_separator(column: RawColumn, origin: Origin, notes: Notes) -> None:
+    if column.is_mostly_numbers or column.is_mostly_dates:
+        return
+    for mark in ",;\t|:~^":
+        counts = {cell.count(mark) for cell in column.sample}
+        if len(counts) == 1 and counts != {0}:
+            remedy = "give it as the --separator, and take off any quotes around whole lines"
+            notes.on_file(
+                f"The table has one column, with {mark!r} in every cell. If that separates "
+                f"values, {remedy if origin.separator else 'split the column'}."
+            )
+            return
 
 
 def _refuse_split_numbers(heading: Heading, columns: list[RawColumn]) -> None:

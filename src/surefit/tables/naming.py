@@ -22,6 +22,7 @@ def name_by_header(
 ) -> tuple[RawColumn | None, dict[str, RawColumn]]:
     line, cells = header
     names = [" ".join(cell.split()) if "\n" in cell else cell.strip() for cell in cells]
+    cause = "The first column has no name, so it"
     if not all(column.is_empty for column in columns[len(names) :]):
         # R's write.table gives the row names no place in the header.
         first = columns[0].cells()
@@ -31,6 +32,7 @@ def name_by_header(
                 f"{len(columns)} cells. Name every column, or give the right --separator."
             )
         names.insert(0, "")
+        cause = "The rows have one cell more than the header has names, so the first column"
     names += [""] * (len(columns) - len(names))
 
     kept = [
@@ -42,7 +44,7 @@ def name_by_header(
         notes.on_file("Empty columns without a name were skipped.")
     row_names = None
     if len(kept) > 1 and kept[0][0] in ("", "Unnamed: 0") and kept[0][0] not in known.types:
-        notes.on_file("The first column has no name, so it was read as row names, not as data.")
+        notes.on_file(f"{cause} was read as row names, not as data.")
         row_names = kept.pop(0)[1]
     unique = _unique_names([name for name, _ in kept], notes)
     return row_names, {name: column for name, (_, column) in zip(unique, kept, strict=True)}

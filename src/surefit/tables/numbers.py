@@ -25,9 +25,12 @@ _SPELLINGS = {
     )
     for decimal, marks in ((".", r"[,'\u2019\s]"), (",", r"[.'\u2019\s]"))
 }
-_PLAIN_SIGNS = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")
+_PLAIN_SIGNS = str.maketrans("\u2212\u2013\uff0d\uff0e\uff0c", "---.,")
 _SIGNS = {("", ""): "", ("+", ""): "", ("-", ""): "-", ("", "-"): "-", ("(", ")"): "-"}
-_UNIT = re.compile(r"[$€£¥₹%]|(?<=\d )[^\W\d][\w/²³]{0,11}$|°[CF]?$")
+_UNIT = re.compile(
+    r"^(?:(?:USD|EUR|GBP|CHF|JPY|CNY|INR|AUD|CAD|SEK|NOK|DKK)(?= )|(?:R|US)\$)|[$€£¥₹%]"
+    r"|(?<=\d )[^\W\d][\w/²³]{0,11}$|°[CF]?$"
+)
 
 
 def parse_number(cell: str, decimal: str) -> float:

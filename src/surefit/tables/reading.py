@@ -50,4 +50,5 @@ def _read(path: str | os.PathLike[str], options: ReadOptions, known: Schema, not
     separator = options.separator_character or find_separator(text)
     quoted = frozenset(() if '"NA"' in text else re.findall(r'"(\w+)"', text[: 2**16]))
     origin = Origin(Format.TEXT, encoding, separator, quoted=quoted)
-    return lay_out(split_records(text, separator), text.count("\n"), origin, options, known, notes)
+    batches = split_records(text, separator, notes)
+    return lay_out(batches, text.count("\n"), origin, options, known, notes)

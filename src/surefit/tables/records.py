@@ -10,8 +10,10 @@ import clevercsv
 
 from surefit.runtime.errors import InputError
 from surefit.tables import limits
+from surefit.tables.alignment import with_cells_quoted
 from surefit.tables.batches import Batch
 from surefit.tables.dates import is_date
+from surefit.tables.notes import Notes
 from surefit.tables.options import SEPARATOR_NAMES
 from surefit.tables.text import lines_of
 
@@ -61,13 +63,13 @@ def _is_spaced(lines: list[str], others: list[str]) -> bool:
     return not others and (" " in lines[0] or (has_digits and not is_date(lines[-1])))
 
 
-def split_records(text: str, separator: str) -> Iterator[Batch]:
+def split_records(text: str, separator: str, notes: Notes) -> Iterator[Batch]:
     """Every record, empty ones included."""
-    lines = lines_of(text)
     if separator == " " and _has_spaces_inside_cells(_sample_lines(text)):
+        lines = lines_of(text)
         text, separator = _joined(_WIDE_GAP.sub("\t", line.strip()) for line in lines), "\t"
     elif separator == " ":
-        text = _joined(line.strip().replace("\t", " ") for line in lines)
+        text = _joined(line.strip().replace("\t", " ") for line in with_cells_quoted(text, notes))
     start, number = 0, 1
     while start < len(text):
         end = text.find("\n", start + _CHUNK_LENGTH) + 1 or len(text)

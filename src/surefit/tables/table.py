@@ -9,6 +9,7 @@ import pandas as pd
 
 from surefit.tables.columns import ColumnReader, text_series
 from surefit.tables.conventions import Conventions
+from surefit.tables.footers import summary_in_last_row
 from surefit.tables.notes import Notes
 from surefit.tables.options import ReadOptions
 from surefit.tables.reading import read_grid
@@ -39,6 +40,12 @@ class Table:
         for name in names:
             columns[name], self.types[name] = self._reader.infer(
                 name, is_categorical=name in categorical
+            )
+        if summary := summary_in_last_row(columns.values()):
+            self.notes.on_line(
+                self.grid.lines[-1],
+                f"read as a row, but its numbers are the {summary} of those above. "
+                "Delete it if it is a footer.",
             )
         return pd.DataFrame(columns, copy=False)
 

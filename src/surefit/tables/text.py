@@ -10,7 +10,8 @@ from surefit.runtime.errors import InputError
 from surefit.tables.formats import SAVE_AS
 from surefit.tables.notes import Notes
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+# The library stops at sound UTF-8 only once it has tried ASCII. Otherwise cp1252 can outscore it.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 
 
 def decode(data: bytes, encoding: str | None, notes: Notes) -> tuple[str, str]:
@@ -26,7 +27,7 @@ def decode(data: bytes, encoding: str | None, notes: Notes) -> tuple[str, str]:
     if match is None:
         raise InputError(
             "The file is binary, or text in an encoding that was not recognised. "
-            f"{SAVE_AS} Or give its --encoding, such as utf-8 or cp1251."
+            f"{SAVE_AS} Or give its --encoding, such as cp1252, cp1251 or utf-16-le."
         )
     if not match.encoding.startswith(("utf", "ascii")):
         notes.on_file(

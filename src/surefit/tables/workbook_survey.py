@@ -48,7 +48,9 @@ class WorkbookSurvey:
         self._archive = ZipFile(BytesIO(data))
         self._parts = self._archive.infolist()
         if not self._ending("workbook.xml"):
-            raise InputError(f"The file is a zip archive, but no xlsx workbook. {SAVE_AS}")
+            raise InputError(
+                f"The file is a zip archive, but no xlsx workbook. {SAVE_AS} Or unpack it."
+            )
         limits.check_bytes(sum(part.file_size for part in self._parts))
         size = 0
         for part in self._parts:
