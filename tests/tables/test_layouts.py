@@ -78,7 +78,7 @@ SAME_WITH_A_WARNING = {
         ).replace(",", "|"),
         "Line 2: skipped",
     ),
-    "printed by pandas": (EXPECTED.to_string(index=False), "Line 3: split where the columns"),
+    "printed by pandas": (EXPECTED.to_string(index=False), "Line 3: split where"),
     "footer that ends like a row": (CLEAN + "By, Al, Bo, Cy, 1, 2, 3\n", "Line 6: skipped"),
     "totals": (CLEAN + "Total,291.25,11,5656.5\n", "row of totals"),
 }
@@ -182,6 +182,29 @@ def test_aligned_text_with_empty_cells(read):
     pd.testing.assert_frame_equal(
         read(frame.fillna({"city": ""}).to_string(na_rep="", index=False))[0], frame
     )
+
+
+@pytest.mark.parametrize("title", ["", "Flats for rent today", "Table 3: flats, 2019 to 2024"])
+@pytest.mark.parametrize("footer", ["", "Page 1 of 1", "Source: city office, 2024"])
+@pytest.mark.parametrize("decimal", ".,")
+@pytest.mark.parametrize("index", [False, True])
+def test_aligned_text_between_lines_of_prose(read, title, footer, decimal, index):
+    table = EXPECTED.to_string(index=index, decimal=decimal)
+    frame, _ = read(f"{title}\n{table}\n{footer}\n")
+    pd.testing.assert_frame_equal(frame.reset_index(drop=True), EXPECTED)
+
+
+def test_a_row_that_was_added_to_aligned_text_by_hand(read):
+    assert read(ALIGNED + "Rome 7.5 1 2\n")[0].iloc[-1].tolist() == ["Rome", 7.5, 1, 2]
+
+
+def test_commas_between_digits_may_still_separate(read):
+    assert read("room,n\nHall 12,5\nHall 14,7\n")[0]["n"].tolist() == [5, 7]
+
+
+def test_a_title_with_a_comma_over_one_column_of_numbers(read):
+    frame, _ = read("Prices, by city\n\ncity,n\nOslo,3\nRome,1\nLima,4\n")
+    assert frame.to_dict("list") == {"city": ["Oslo", "Rome", "Lima"], "n": [3, 1, 4]}
 
 
 def test_a_rule_under_the_header_is_no_row(read):

@@ -1,72 +1,146 @@
 """Text whose columns line up, where a line's spaces alone do not tell its cells apart."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
+from collections.abc import Iterator
+from itertools import islice, pairwise, zip_longest
+from operator import itemgetter
 
-from surefit.tables.cells import is_value
+from surefit.tables.cells import is_missing, is_value
 from surefit.tables.notes import Notes
 from surefit.tables.text import lines_of
 
-_WORD = re.compile(r"\S+")
+WIDE_GAP = re.compile(r"\s{2,}|\t")
+
 _BLANKS = re.compile(r" +")
 _SAMPLE_LINES = 120
 _LONGEST_LINE = 2000
 
-# From the first position that is blank in every row to the one after the last.
+# The positions between two columns that are blank in every row.
 _Gap = tuple[int, int]
 
 
-def with_cells_quoted(text: str, notes: Notes) -> Iterator[str]:
-    """The lines, with quotes around cells that are empty or hold spaces, where that is clear."""
-    gaps = _find_gaps(list(islice(lines_of(text), _SAMPLE_LINES)))
-    for number, line in enumerate(lines_of(text), 1):
-        if gaps and (cells := _cut(line, gaps)):
-            notes.on_line(number, "split where the columns line up, and not at each space.")
-            yield " ".join(f'"{cell}"' for cell in cells)
-        else:
-            yield line
+class Alignment:
+    """`header` is the number of the line of names, or 0.
+
+    It `is_confirmed` if that line has one name for each column.
+    """
+
+    def __init__(self, rows: list[str], gaps: list[_Gap], header: int, *, is_confirmed: bool):
+        self._gaps, self._header, self.is_confirmed = gaps, header, is_confirmed
+        self._width = len(gaps) + 1
+        starts = [0, *(start for start, _ in gaps), None]
+        self._slice = itemgetter(*(slice(*ends) for ends in pairwise(starts)))
+        columns = zip(*map(self._slice, rows), strict=True)
+        self._typed = [
+            index
+            for index, cells in enumerate(columns)
+            if 2 * sum(map(is_value, cells)) > len(rows)
+        ]
+
+    def with_cells_quoted(self, text: str, notes: Notes) -> Iterator[str]:
+        """The lines, with quotes around prose and around cells that are empty or hold spaces."""
+        above: dict[str, str] = {}
+        for number, line in enumerate(lines_of(text), 1):
+            words = line.split()
+            if line in above:
+                yield above[line]
+            elif not words or not _is_plain(line):
+                yield line
+            elif number <= self._header:
+                yield above.setdefault(line, self._heading(line, is_last=number == self._header))
+            elif (
+                len(words) == self._width
+                and "  " in line
+                and all(map(str.strip, self._slice(line)))
+            ):
+                yield line
+            elif (cells := self._cut(line)) and self._is_row(cells, is_padded="  " in line):
+                if cells not in (words, WIDE_GAP.split(line.strip())):
+                    notes.on_line(number, "split where the columns line up, not at each space.")
+                yield _quoted(cells)
+            else:
+                yield _quoted([line.strip()]) if self._is_prose(line) else line
+
+    def _heading(self, line: str, *, is_last: bool) -> str:
+        words, cells = line.split(), WIDE_GAP.split(line.strip())
+        are_names = is_last or (self._cut(line) == words and not any(map(is_value, words)))
+        if line.startswith("#") or (len(words) == self._width and are_names):
+            return line
+        return _quoted(cells) if len(cells) == self._width or not (is_last or cells[1:]) else line
+
+    def _cut(self, line: str) -> list[str] | None:
+        """None if the line's words run across a gap, or could be on either side of it."""
+        line = line.rstrip().ljust(self._gaps[-1][1])
+        cuts = [0]
+        for start, stop in self._gaps:
+            runs = sorted(_BLANKS.finditer(line, start, stop), key=lambda run: -len(run[0]))
+            if not runs or (len(runs) > 1 and len(runs[0][0]) == len(runs[1][0])):
+                return None
+            cuts.append(runs[0].start())
+        cells = [line[start:stop].strip() for start, stop in pairwise([*cuts, len(line)])]
+        return None if any(map(_is_padded, cells)) else cells
+
+    def _is_row(self, cells: list[str], *, is_padded: bool) -> bool:
+        """Prose may fit the gaps by chance, so a line without padding must have all its values."""
+        fitting = sum(is_value(cells[i]) or is_missing(cells[i]) for i in self._typed)
+        if is_padded:
+            return 2 * fitting >= len(self._typed)
+        return all(cells) and fitting == len(self._typed)
+
+    def _is_prose(self, line: str) -> bool:
+        """For a line that does not line up, and may be a row that was added by hand."""
+        words = line.split()
+        if _is_padded(line) or (len(words) == self._width and self._is_row(words, is_padded=False)):
+            return False
+        return 2 * sum(map(is_value, words)) <= len(words)
 
 
-def _find_gaps(lines: Sequence[str]) -> list[_Gap]:
-    """The gaps that most lines share, or none if the text is not padded into columns."""
+def find_alignment(text: str) -> Alignment | None:
+    lines = [line.rstrip() for line in islice(lines_of(text), _SAMPLE_LINES)]
     if not all(map(_is_plain, lines)):
-        return []
-    spans = [[word.span() for word in _WORD.finditer(line)] for line in lines]
-    counts = Counter(map(len, filter(None, spans)))
-    width = max(counts, key=lambda width: (counts[width], width), default=0)
-    # The first may be a header, which need not line up with the rows.
-    rows = [row for row in spans if len(row) == width][1:]
-    is_padded = any(after[0] - before[1] > 1 for row in rows for before, after in pairwise(row))
-    if len(rows) < 2 or not is_padded:
-        return []
-    gaps = [
-        (max(end for _, end in left), min(start for start, _ in right))
-        for left, right in pairwise(zip(*rows, strict=True))
-    ]
-    return gaps if all(start < stop for start, stop in gaps) else []
+        return None
+    n_values = [sum(map(is_value, line.split())) for line in lines]
+    padded = [i for i, line in enumerate(lines) if n_values[i] and _is_padded(line)]
+    if len(padded) < 3:
+        return None
+    header = max((i + 1 for i in range(padded[0]) if lines[i] and not n_values[i]), default=0)
+    names = lines[header - 1].strip() if header else ""
+    n_names = len(WIDE_GAP.split(names)), len(names.split())
+
+    rows = [lines[i] for i in padded]
+    ink = _overlaid(rows)
+    # The widest rows have no padding. They may close gaps that the header has no name for.
+    fewest = min(n_values[i] for i in padded)
+    for line, n in zip(lines[header:], n_values[header:], strict=True):
+        is_widest = header and n >= fewest and not _is_padded(line)
+        if is_widest and len((both := _overlaid([ink, line])).split()) >= n_names[1]:
+            ink = both
+    gaps = [gap.span() for gap in _BLANKS.finditer(ink) if gap.start()]
+    is_confirmed = len(gaps) + 1 in n_names
+    if header:
+        # Row names have no name above them. Any other such column is half of a cell.
+        named = [bool(lines[header - 1][slice(*x.span())].strip()) for x in re.finditer("x+", ink)]
+        is_likely = is_confirmed or (all(named[1:]) and len(gaps) in n_names)
+    else:
+        # Ragged columns share fewer gaps than any of their rows has.
+        is_likely = 2 * sum(len(row.split()) == len(gaps) + 1 for row in rows) > len(rows)
+    if not (gaps and is_likely):
+        return None
+    return Alignment(rows, gaps, header, is_confirmed=is_confirmed)
+
+
+def _overlaid(lines: list[str]) -> str:
+    """A line that is blank only where all of them are."""
+    return "".join(" " if set(at) == {" "} else "x" for at in zip_longest(*lines, fillvalue=" "))
 
 
 def _is_plain(line: str) -> bool:
     return len(line) <= _LONGEST_LINE and "\t" not in line and '"' not in line
 
 
-def _cut(line: str, gaps: Sequence[_Gap]) -> list[str] | None:
-    """The cells of a row with too few or too many words. None if there is any doubt."""
-    n_words, width = len(line.split()), len(gaps) + 1
-    if n_words in (0, width) or not _is_plain(line):
-        return None
-    if n_words < width and "  " not in line:  # An empty cell leaves blanks, and a title does not.
-        return None
-    line = line.rstrip().ljust(gaps[-1][1])
-    cuts = [0]
-    for start, stop in gaps:
-        runs = sorted(_BLANKS.finditer(line, start, stop), key=lambda run: -len(run[0]))
-        if not runs or (len(runs) > 1 and len(runs[0][0]) == len(runs[1][0])):
-            return None
-        cuts.append(runs[0].start())
-    cells = [line[start:stop].strip() for start, stop in pairwise([*cuts, len(line)])]
-    is_filled = sum(map(bool, cells)) == min(n_words, width)
-    is_row = any(map(is_value, cells)) and not any("  " in cell for cell in cells)
-    return cells if is_filled and is_row else None
+def _is_padded(line: str) -> bool:
+    return "  " in line.strip()
+
+
+def _quoted(cells: list[str]) -> str:
+    return " ".join(f'"{cell}"' for cell in cells)

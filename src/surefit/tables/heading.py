@@ -53,9 +53,10 @@ def find_heading(records: Sequence[Record], header: bool | None, known: Collecti
         return Heading(width, typed, None, list(records[:start]), line)
 
     end = start + 1
-    while end < min(start + _MAX_HEADER_LINES, len(records) - 1) and _is_more_heading(
-        records[end][1], typed
-    ):
+    while end < min(start + _MAX_HEADER_LINES, len(records) - 1):
+        follows_title = end == start + 1 and (len(first) < width or records[end][0] > line + 1)
+        if not _is_more_heading(records[end][1], typed, follows_title=follows_title):
+            break
         end += 1
     chosen = _best_header(records[start:end], known)
     skipped = [record for record in records[:end] if record is not chosen]
@@ -183,13 +184,16 @@ def _stands_out(first: list[str], below: list[list[str]], typed: list[int]) -> b
     return 2 * sum(unlike) > len(unlike)
 
 
-def _is_more_heading(cells: list[str], typed: list[int]) -> bool:
-    """Whether a line under a header has words where rows have values: names, or units."""
+def _is_more_heading(cells: list[str], typed: list[int], *, follows_title: bool) -> bool:
+    """Whether a line under a header has words where rows have values: names, or units.
+
+    One such word could be a damaged cell, unless the line above is short or set apart.
+    """
     text = "".join(cells)
     if not text.strip("-\u2013\u2014:= ") and (len(typed) > 1 or len(text) > 3):
         return True  # A rule under the names, or units that are all "-".
     present = typed_cells(cells, typed)
-    if not present or len(typed) < 2 or any(map(is_value, cells)):
+    if not present or len(typed) < 2 - follows_title or any(map(is_value, cells)):
         return False
     has_only_these = len(present) == sum(not is_missing(cell) for cell in cells)
     return has_only_these or len(present) > len(typed) / 2

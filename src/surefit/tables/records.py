@@ -10,10 +10,11 @@ import clevercsv
 
 from surefit.runtime.errors import InputError
 from surefit.tables import limits
-from surefit.tables.alignment import with_cells_quoted
+from surefit.tables.alignment import WIDE_GAP, find_alignment
 from surefit.tables.batches import Batch
 from surefit.tables.dates import is_date
 from surefit.tables.notes import Notes
+from surefit.tables.numbers import is_number
 from surefit.tables.options import SEPARATOR_NAMES
 from surefit.tables.text import lines_of
 
@@ -21,7 +22,6 @@ _CHUNK_LENGTH = 2**15
 _SAMPLE_LINES = 120
 _SAMPLE_LENGTH = 6000
 _PADDED_NUMBERS = re.compile(r"\d\.? {2,}[-+.\d]")
-_WIDE_GAP = re.compile(r"\s{2,}|\t")
 
 
 def find_separator(text: str) -> str:
@@ -55,21 +55,33 @@ def _is_spaced(lines: list[str], others: list[str]) -> bool:
     if others == ["\t"]:
         return 2 * sum(bool(_PADDED_NUMBERS.search(line)) for line in lines) > len(lines)
     if others == [","]:
-        # Commas that are all inside numbers, under a header that has none.
-        is_regular = "," not in lines[0] and len(lines[0].split()) == len(lines[-1].split())
-        return is_regular and not any(re.search(r"\D,|,\D", line) for line in lines)
+        return _has_commas_in_numbers_only(lines)
     # One word over dates with times, or over names, is the header of a single column.
     has_digits = any(re.search(r"\d", line) for line in lines)
     return not others and (" " in lines[0] or (has_digits and not is_date(lines[-1])))
 
 
+def _has_commas_in_numbers_only(lines: list[str]) -> bool:
+    """Prose aside. A row such as "Room 12,5" looks the same, so the header or padding decides."""
+    if any(re.search(r"[^\d\s],\S|,[^\d\s]", line) for line in lines):
+        return False
+    with_commas = {i: line.split() for i, line in enumerate(lines) if "," in line}
+    rows = [
+        i
+        for i, words in with_commas.items()
+        if len(words) > 1 and all(is_number(word) for word in words if "," in word)
+    ]
+    if 2 * len(rows) <= len(with_commas):
+        return False
+    is_padded = 2 * sum("  " in lines[i] for i in rows) > len(rows)
+    has_several = all(sum("," in word for word in with_commas[i]) > 1 for i in rows)
+    return is_padded or has_several or (rows[0] > 0 and "," not in lines[rows[0] - 1])
+
+
 def split_records(text: str, separator: str, notes: Notes) -> Iterator[Batch]:
     """Every record, empty ones included."""
-    if separator == " " and _has_spaces_inside_cells(_sample_lines(text)):
-        lines = lines_of(text)
-        text, separator = _joined(_WIDE_GAP.sub("\t", line.strip()) for line in lines), "\t"
-    elif separator == " ":
-        text = _joined(line.strip().replace("\t", " ") for line in with_cells_quoted(text, notes))
+    if separator == " ":
+        text, separator = _without_padding(text, notes)
     start, number = 0, 1
     while start < len(text):
         end = text.find("\n", start + _CHUNK_LENGTH) + 1 or len(text)
@@ -78,6 +90,17 @@ def split_records(text: str, separator: str, notes: Notes) -> Iterator[Batch]:
             start, number = end, number + batch.n_rows
         else:
             start, number = yield from _split_singly(text, start, end, separator, number)
+
+
+def _without_padding(text: str, notes: Notes) -> tuple[str, str]:
+    """Spaced text as ordinary delimited text, and its separator."""
+    lines, alignment = lines_of(text), find_alignment(text)
+    is_confirmed = alignment is not None and alignment.is_confirmed
+    if not is_confirmed and _has_spaces_inside_cells(_sample_lines(text)):
+        return _joined(WIDE_GAP.sub("\t", line.strip()) for line in lines), "\t"
+    if alignment is not None:
+        lines = alignment.with_cells_quoted(text, notes)
+    return _joined(line.strip().replace("\t", " ") for line in lines), " "
 
 
 def _split_regular(chunk: str, separator: str, number: int) -> Batch | None:
@@ -156,7 +179,7 @@ def _sample_lines(text: str) -> list[str]:
 
 def _has_spaces_inside_cells(lines: list[str]) -> bool:
     """Whether wide gaps cut aligned text into a more regular table than single spaces do."""
-    by_gap = Counter(len(_WIDE_GAP.split(line.strip())) for line in lines)
+    by_gap = Counter(len(WIDE_GAP.split(line.strip())) for line in lines)
     by_space = Counter(len(next(_parse([" ".join(line.split())], " "))) for line in lines)
     if not lines:
         return False
