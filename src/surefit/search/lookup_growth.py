@@ -1,4 +1,4 @@
-"""Growing on an encoded table: each round reseeds the neurons that faded, and slides on minibatches.
+"""Growing on an encoded table: each round reseeds faded neurons, and slides on minibatches.
 
 The rounds stop short of convergence on purpose. A converged network is sparser and fits the noise
 better, and its error on new rows is higher.
@@ -107,7 +107,10 @@ class LookupGrowth:
         to_hidden, to_output, to_intercept = start.parts(pull)
 
         def gradient(x: NDArray, batch: NDArray | None) -> NDArray:
-            chosen, (hidden, output, intercept) = used if batch is None else used[batch], start.parts(x)
+            chosen, (hidden, output, intercept) = (
+                used if batch is None else used[batch],
+                start.parts(x),
+            )
             layer.set_weights(hidden, start.gains)
             activations = layer.activations(chosen)
             # Sums across a few outputs are far faster when each output is contiguous.
