@@ -75,7 +75,7 @@ def test_options_read_what_detection_cannot(read):
         ("MAX_BYTES", 1500, gzip.compress(ROWS.encode())),
         ("MAX_CELLS", 500, ROWS),
         ("MAX_ROWS", 299, ROWS),
-        ("MAX_LINE_LENGTH", 8, ROWS),
+        ("MAX_LINE_LENGTH", 70_000, ROWS + "1," * 70_000),
     ],
     ids=["bytes", "unpacked bytes", "cells", "rows", "line"],
 )

@@ -80,6 +80,11 @@ def test_a_bare_na_among_quoted_text_is_missing(read):
     assert read('"x","y"\n"red",1\n"NA",2\n"blue",3\n')[0]["x"][1] == "NA"
 
 
+def test_accents_are_composed_throughout_and_a_long_run_of_them_is_quick(column):
+    found, _ = column(*["e\u0301" * 7] * 100, *["x" + "\u0301\u0316" * 60_000] * 3, encoding="utf-8")
+    assert set(found[:100]) == {"\u00e9" * 7}
+
+
 def test_booleans(column):
     assert column("TRUE", "false", "True")[0].dtype == bool
     assert column("TRUE", "NA", "false")[0].tolist() == [True, pd.NA, False]

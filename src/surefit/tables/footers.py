@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-_MIN_ROWS = 5
+_ROWS = range(5, 2**20)  # Footers are added in spreadsheets, which hold no more.
 _ROUNDING = 0.01  # In standard deviations.
 
 
@@ -13,7 +13,7 @@ def summary_in_last_row(columns: Iterable[pd.Series]) -> str | None:
     """Whether the last row holds the "sums" or "means" of all the columns that vary."""
     summaries, n_columns = {"sums", "means"}, 0
     for column in columns:
-        if column.dtype.kind not in "if" or len(column) < _MIN_ROWS:
+        if column.dtype.kind not in "if" or len(column) not in _ROWS:
             continue
         above, last = column.iloc[:-1].astype(float), column.iloc[-1]
         with np.errstate(all="ignore"):

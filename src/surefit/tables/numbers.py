@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 _PLAIN = re.compile(r"-?\d{1,30}(?:\.\d*)?")
+_LONGEST_NUMBER = 1100  # A float64, written out in full.
 _LONG_RUN = 2**13
 _PLAIN_BYTES = b"\x000123456789+-eE" + b"?NA/anul"  # The letters of NA, N/A, nan and null.
 _PLAIN_OPTIONS: dict[str, Any] = {"na_values": ["?", "-"], "skip_blank_lines": False}
@@ -35,6 +36,8 @@ _UNIT = re.compile(
 
 def parse_number(cell: str, decimal: str) -> float:
     """The cell's value, or NaN. Takes thousands marks and the ways of writing a minus."""
+    if len(cell) > _LONGEST_NUMBER:
+        return math.nan
     try:
         if "_" not in cell:
             if decimal == ".":
@@ -82,6 +85,8 @@ def is_number(cell: str) -> bool:
     """Whether the cell is a number under either decimal mark, with or without a unit."""
     if _PLAIN.fullmatch(cell):
         return True
+    if len(cell) > _LONGEST_NUMBER:
+        return False
     bare = _UNIT.sub("", cell, count=1).strip()
     return any(math.isfinite(parse_number(bare, decimal)) for decimal in ".,")
 

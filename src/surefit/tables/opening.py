@@ -15,11 +15,11 @@ from surefit.tables import limits
 from surefit.tables.formats import Format, recognise
 from surefit.tables.text_survey import TextSurvey
 
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = 2**16  # Small enough for the survey to stay in the cache.
 _HELD_FROM_A_PIPE = 2**26
 
 
-def read_bytes(path: str | os.PathLike[str]) -> tuple[bytes, Format]:
+def read_bytes(path: str | os.PathLike[str], separator: str | None) -> tuple[bytes, Format]:
     with ExitStack() as stack:
         stream = _open_seekable(path, stack)
         if _start(stream).startswith(b"\x1f\x8b"):
@@ -27,7 +27,7 @@ def read_bytes(path: str | os.PathLike[str]) -> tuple[bytes, Format]:
         try:
             file_format = recognise(_start(stream))
             # The size that gzip records can be wrong, so a first pass measures and keeps nothing.
-            survey = TextSurvey()
+            survey = TextSurvey(separator)
             for block in _blocks(stream):
                 if file_format == Format.TEXT:
                     survey.check(block)

@@ -37,7 +37,7 @@ def read_grid(
 
 
 def _read(path: str | os.PathLike[str], options: ReadOptions, known: Schema, notes: Notes) -> Grid:
-    data, file_format = read_bytes(path)
+    data, file_format = read_bytes(path, options.separator_character)
     if file_format == Format.XLSX:
         return read_workbook(data, options, known, notes)
     if file_format == Format.PARQUET:

@@ -12,6 +12,8 @@ from surefit.tables.notes import Notes
 
 # The library stops at sound UTF-8 only once it has tried ASCII. Otherwise cp1252 can outscore it.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+# Ordering a run of accents takes quadratic time. Pieces end before ASCII, where that is near.
+_PIECE = re.compile(r".{1,200}[^\x00-\x7f]{0,400}", re.DOTALL)
 
 
 def decode(data: bytes, encoding: str | None, notes: Notes) -> tuple[str, str]:
@@ -54,7 +56,9 @@ def clean(text: str, notes: Notes) -> str:
     for old, new in ("\0", ""), ("\ufeff", ""), ("\r\n", "\n"), ("\r", "\n"):
         if old[0] in text:
             text = text.replace(old, new)
-    return unicodedata.normalize("NFC", text)
+    if unicodedata.is_normalized("NFC", text):
+        return text
+    return _PIECE.sub(lambda piece: unicodedata.normalize("NFC", piece[0]), text)
 
 
 def lines_of(text: str, start: int = 0) -> Iterator[str]:
