@@ -1,5 +1,6 @@
 import copy
 import json
+import os
 import pickle
 from itertools import pairwise
 
@@ -57,6 +58,12 @@ def test_truncated_files(saved, path, length):
 
 def test_a_missing_file(path):
     with pytest.raises(FileNotFoundError):
+        load(path)
+
+
+def test_a_pipe_is_refused_and_not_waited_for(path):
+    os.mkfifo(path)
+    with pytest.raises(InputError, match="is a pipe"):
         load(path)
 
 

@@ -85,6 +85,8 @@ def _members(model: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[A
             "tabular model."
         )
     check_is_fitted(model, "estimators_")
+    for member in model.estimators_:
+        member._check_parameters()
     return replay(model, X, y, sample_weight)
 
 

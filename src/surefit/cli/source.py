@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from surefit.estimators.base import ConvexEstimator
 from surefit.io.container import damaged
 from surefit.io.fields import has_declared_types, require
 from surefit.io.model_file import read_model
@@ -38,16 +39,25 @@ class Source:
 def load_model(path: str) -> tuple[Any, Source]:
     """A model that was saved from Python knows only its features, and gets a source of those."""
     model, record = read_model(path)
-    if record is None:
-        return model, _source_of_features(model)
     try:
-        schema, options = Schema.from_dict(record["schema"]), ReadOptions(**record["options"])
-        source = Source(**{**record, "schema": schema, "options": options})
-        require(has_declared_types(source), "a field has the wrong type")
+        source = _source_of_features(model) if record is None else _read_source(record)
         require(len(set(source.features)) == model.n_features_in_, "the features do not fit")
-        return model, source
+        require(source.validation_scores.keys() == source.baseline_scores.keys(), "scores differ")
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise damaged(path, "its record of the training file cannot be read") from error
+    if isinstance(model, ConvexEstimator):
+        try:
+            model._check_parameters()
+        except ValueError as error:
+            raise damaged(path, "an argument of its estimator is out of range") from error
+    return model, source
+
+
+def _read_source(record: dict[str, Any]) -> Source:
+    schema, options = Schema.from_dict(record["schema"]), ReadOptions(**record["options"])
+    source = Source(**{**record, "schema": schema, "options": options})
+    require(has_declared_types(source), "a field has the wrong type")
+    return source
 
 
 def _source_of_features(model: Any) -> Source:

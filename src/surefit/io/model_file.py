@@ -21,6 +21,7 @@ class _Codec(NamedTuple):
     version: int
 
 
+_WRONG_FIELD = (AttributeError, IndexError, OverflowError, RecursionError, TypeError, ValueError)
 _CODECS = {
     **{
         name: _Codec(estimator, estimator_record, read_estimator, 2 if kind == "parallel" else 1)
@@ -74,5 +75,5 @@ def read_model(path: StrPath) -> tuple[Any, Record | None]:
         raise
     except KeyError as error:
         raise damaged(path, f"{error!s:.80} is missing or unknown") from error
-    except (AttributeError, OverflowError, RecursionError, TypeError, ValueError) as error:
+    except _WRONG_FIELD as error:
         raise damaged(path, f"{error!s:.200}") from error
