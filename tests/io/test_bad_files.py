@@ -99,7 +99,8 @@ def test_an_array_of_the_wrong_shape_is_refused_despite_a_good_checksum(fit, pat
     record = unpack(path)[0]
     for container, key in places(record):
         value = container[key]
-        if isinstance(value, np.ndarray) and container is not record["parameters"]:
+        is_free = container is record["parameters"] or key == "mixing"  # Many sizes are sound.
+        if isinstance(value, np.ndarray) and not is_free:
             container[key] = np.zeros([length + 3 for length in value.shape], value.dtype)
             assert_refused(path, pack(record, None), "damaged")
             container[key] = value

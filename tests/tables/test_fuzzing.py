@@ -10,6 +10,7 @@ from table_files import WRITERS, flats, parquet, parts_of, zipped
 from surefit.runtime.errors import InputError
 
 FILES = {name: write(flats()) for name, write in WRITERS.items()}
+FILES["aligned"] = flats().to_string().encode()
 FILES["gzip"] = gzip.compress(FILES["csv"], mtime=0)
 FILES["parquet"] = parquet(flats(), compression="none", store_schema=False)
 PARTS = parts_of(FILES["xlsx"])

@@ -81,7 +81,9 @@ def test_a_bare_na_among_quoted_text_is_missing(read):
 
 
 def test_accents_are_composed_throughout_and_a_long_run_of_them_is_quick(column):
-    found, _ = column(*["e\u0301" * 7] * 100, *["x" + "\u0301\u0316" * 60_000] * 3, encoding="utf-8")
+    found, _ = column(
+        *["e\u0301" * 7] * 100, *["x" + "\u0301\u0316" * 60_000] * 3, encoding="utf-8"
+    )
     assert set(found[:100]) == {"\u00e9" * 7}
 
 
