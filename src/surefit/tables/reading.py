@@ -37,7 +37,7 @@ def read_grid(
 
 
 def _read(path: str | os.PathLike[str], options: ReadOptions, known: Schema, notes: Notes) -> Grid:
-    data, file_format = read_bytes(path)
+    data, file_format = read_bytes(path, options.separator_character)
     if file_format == Format.XLSX:
         return read_workbook(data, options, known, notes)
     if file_format == Format.PARQUET:
@@ -50,4 +50,5 @@ def _read(path: str | os.PathLike[str], options: ReadOptions, known: Schema, not
     separator = options.separator_character or find_separator(text)
     quoted = frozenset(() if '"NA"' in text else re.findall(r'"(\w+)"', text[: 2**16]))
     origin = Origin(Format.TEXT, encoding, separator, quoted=quoted)
-    return lay_out(split_records(text, separator), text.count("\n"), origin, options, known, notes)
+    batches = split_records(text, separator, notes)
+    return lay_out(batches, text.count("\n"), origin, options, known, notes)

@@ -10,7 +10,10 @@ from surefit.runtime.errors import InputError
 from surefit.tables.formats import SAVE_AS
 from surefit.tables.notes import Notes
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+# The library stops at sound UTF-8 only once it has tried ASCII. Otherwise cp1252 can outscore it.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+# Ordering a run of accents takes quadratic time. Pieces end before ASCII, where that is near.
+_PIECE = re.compile(r".{1,200}[^\x00-\x7f]{0,400}", re.DOTALL)
 
 
 def decode(data: bytes, encoding: str | None, notes: Notes) -> tuple[str, str]:
@@ -26,7 +29,7 @@ def decode(data: bytes, encoding: str | None, notes: Notes) -> tuple[str, str]:
     if match is None:
         raise InputError(
             "The file is binary, or text in an encoding that was not recognised. "
-            f"{SAVE_AS} Or give its --encoding, such as utf-8 or cp1251."
+            f"{SAVE_AS} Or give its --encoding, such as cp1252, cp1251 or utf-16-le."
         )
     if not match.encoding.startswith(("utf", "ascii")):
         notes.on_file(
@@ -53,7 +56,9 @@ def clean(text: str, notes: Notes) -> str:
     for old, new in ("\0", ""), ("\ufeff", ""), ("\r\n", "\n"), ("\r", "\n"):
         if old[0] in text:
             text = text.replace(old, new)
-    return unicodedata.normalize("NFC", text)
+    if unicodedata.is_normalized("NFC", text):
+        return text
+    return _PIECE.sub(lambda piece: unicodedata.normalize("NFC", piece[0]), text)
 
 
 def lines_of(text: str, start: int = 0) -> Iterator[str]:
