@@ -1,5 +1,6 @@
 import copy
 import json
+import os
 import pickle
 from itertools import pairwise
 
@@ -60,6 +61,12 @@ def test_a_missing_file(path):
         load(path)
 
 
+def test_a_pipe_is_refused_and_not_waited_for(path):
+    os.mkfifo(path)
+    with pytest.raises(InputError, match="is a pipe"):
+        load(path)
+
+
 def test_a_changed_weight_or_figure_fails_the_checksum(saved, path):
     data = saved.read_bytes()
     assert_refused(path, data[:-1] + bytes([data[-1] ^ 1]), "checksum")
@@ -92,7 +99,8 @@ def test_an_array_of_the_wrong_shape_is_refused_despite_a_good_checksum(fit, pat
     record = unpack(path)[0]
     for container, key in places(record):
         value = container[key]
-        if isinstance(value, np.ndarray) and container is not record["parameters"]:
+        is_free = container is record["parameters"] or key == "mixing"  # Many sizes are sound.
+        if isinstance(value, np.ndarray) and not is_free:
             container[key] = np.zeros([length + 3 for length in value.shape], value.dtype)
             assert_refused(path, pack(record, None), "damaged")
             container[key] = value

@@ -65,10 +65,27 @@ def test_bounds_of_a_constant_target(rows, ax):
     assert "gap 0," in ax.get_title()
 
 
-def test_bounds_of_a_tabular_model_are_its_networks(rows, ax):
-    model = surefit.TabularRegressor(alpha=0.1, random_state=0).fit(*rows)
-    plot.bounds(model, ax=ax)
-    assert ax.lines[0].get_ydata()[-1] == model.certificates_[0].objective
+@pytest.fixture(scope="module")
+def blend():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    model = surefit.TabularRegressor(alpha=0.003, cv=2, random_state=0).fit(X, X[:, 0] * X[:, 1])
+    assert len(model.estimators_) > 1
+    return model
+
+
+def test_bounds_of_a_blend_are_its_weakest_members(blend, ax):
+    plot.bounds(blend, ax=ax)
+    weakest = max(blend.certificates_, key=lambda certificate: certificate.gap)
+    assert ax.lines[0].get_ydata()[-1] == weakest.objective
+    assert ax.get_title().startswith(f"Weakest of {len(blend.estimators_)} members")
+
+
+def test_path_of_a_blend_is_what_it_tried(blend, ax):
+    plot.path(blend, ax=ax)
+    drawn = [(line.get_label(), *point) for line in ax.lines for point in line.get_xydata()]
+    assert drawn == [(step.style, step.alpha, step.error) for step in blend.alpha_path_]
+    with pytest.raises(InputError, match="Pass one tabular model"):
+        plot.path([blend, blend])
 
 
 def test_the_lower_panel_stays_inside_axes_that_were_placed_by_hand(fits):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 
 from surefit.certificates import Scope
 from surefit.networks import Network, ParallelNetwork
@@ -20,7 +20,9 @@ from surefit.plot.canvas import (
     split_off_lower_panel,
 )
 from surefit.plot.models import bound_name, certified_estimator
+from surefit.plot.series import look
 from surefit.runtime.errors import InputError
+from surefit.tabular.base import TabularEstimator
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,14 +30,15 @@ if TYPE_CHECKING:
 _MARKERS = {Scope.GLOBAL: "o", Scope.GATES: "D", Scope.PATTERNS: "s", Scope.NEURONS: "^"}
 
 
-def path(models: Iterable[Any], *, ax: Axes | None = None) -> Axes:
+def path(models: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the objective and its lower bound against alpha, with the neurons in use below.
 
-    For parallel models the lower panel counts subnetworks.
+    For parallel models the lower panel counts subnetworks. For one tabular model, the picture is
+    of the held-out errors along its own `alpha_path_`, with a line for each style.
 
     Parameters
     ----------
-    models : fitted surefit estimators
+    models : fitted surefit estimators, or one tabular model
         The result of `regularization_path`, or other fits of one table in any order.
     ax : matplotlib Axes, optional
         Its lower part is split off for the neurons. By default a new figure is made.
@@ -45,9 +48,17 @@ def path(models: Iterable[Any], *, ax: Axes | None = None) -> Axes:
     matplotlib Axes
         The upper panel.
     """
+    if isinstance(models, TabularEstimator):
+        return _tabular_path(models, ax)
     remedy = "Pass the list that surefit.regularization_path returns."
     if isinstance(models, BaseEstimator) or not isinstance(models, Iterable):
         raise InputError(f"models is one {type(models).__name__}, not a list of fits. {remedy}")
+    models = list(models)
+    if any(len(getattr(model, "estimators_", ())) > 1 for model in models):
+        raise InputError(
+            "A blend's members have different objectives, so blends do not form a path. "
+            "Pass one tabular model, not in a list, to see the alphas that it tried."
+        )
     fits = sorted(map(certified_estimator, models), key=lambda fit: fit.alpha)
     if not fits:
         raise InputError(f"models is empty. {remedy}")
@@ -77,6 +88,27 @@ def path(models: Iterable[Any], *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _tabular_path(model: TabularEstimator, ax: Axes | None) -> Axes:
+    certified_estimator(model)
+    if not (steps := model.alpha_path_):
+        raise InputError(
+            "This model has no alpha path: its table was too small to hold rows out, or its file "
+            "predates them. Fit it again, on more rows if need be."
+        )
+    ax = given_or_new(ax)
+    lower = split_off_lower_panel(ax)
+    for place, style in enumerate(dict.fromkeys(step.style for step in steps)):
+        own = [(s.alpha, s.error, s.n_neurons) for s in steps if s.style == style]
+        alphas, errors, widths = np.array(own).T
+        ax.plot(alphas, errors, label=style, markersize=3.5, **look(place))
+        lower.plot(alphas, widths, markersize=3.5, **look(place))
+    error = "Brier score" if is_classifier(model) else "scaled MSE"
+    ax.set(ylabel=f"held-out {error}", title="Alphas tried, by style")
+    ax.legend(loc="best", fontsize="small", ncols=2)
+    _label_widths(lower, [s.alpha for s in steps], [s.n_neurons for s in steps], "neurons")
+    return ax
+
+
 def _in_use(networks: list[Network]) -> tuple[list[int], str]:
     """Neurons are all that a mixed list has in common."""
     parallel = [network for network in networks if isinstance(network, ParallelNetwork)]
@@ -86,13 +118,17 @@ def _in_use(networks: list[Network]) -> tuple[list[int], str]:
 
 
 def _draw_widths(ax: Axes, alphas: NDArray, widths: list[int], units: str) -> None:
-    ticker = matplotlib("ticker")
     ax.plot(alphas, widths, color=INK, marker="o", markersize=3.5, label=units)
+    _label_widths(ax, alphas.tolist(), widths, units)
+
+
+def _label_widths(ax: Axes, alphas: list[float], widths: list[int], units: str) -> None:
+    ticker = matplotlib("ticker")
     ax.set(xscale="log", xlabel="alpha", ylabel=f"{units} in use")
     most = max(*widths, 1)
     ax.set_ylim(-0.08 * most, 1.12 * most)
     ax.yaxis.set_major_locator(ticker.MaxNLocator(4, integer=True))
-    if alphas[-1] < 100 * alphas[0]:
+    if max(alphas) < 100 * min(alphas):
         # On so short a range matplotlib would label minor ticks, and they collide.
         ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         ax.xaxis.set_major_formatter("{x:g}")
