@@ -7,6 +7,7 @@ from scipy.sparse import issparse
 
 from surefit.certificates.record import Certificate
 from surefit.certificates.verdicts import Refuted
+from surefit.rows.dask_arrays import is_dask
 
 _DIMENSIONS = {"objective": (0,), "lower_bound": (0,), "gap": (0,)}
 _PROOF_DIMENSIONS = {"masks": (2, 3)} | dict.fromkeys(
@@ -37,7 +38,8 @@ def check_field_types(certificate: object) -> None:
 
 def _is_real(value: Any, dimensions: tuple[int, ...], *, may_be_sparse: bool) -> bool:
     try:
-        array = value if may_be_sparse and issparse(value) else np.asarray(value)
+        is_array = is_dask(value) or (may_be_sparse and issparse(value))
+        array = value if is_array else np.asarray(value)
     except ValueError:  # Ragged lists.
         return False
     return array.ndim in dimensions and array.dtype.kind in "biuf"

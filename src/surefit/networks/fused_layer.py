@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from surefit.rows.lanes import (
     add,
     aligned_zeros,
+    inlined,
     kernel,
     larger,
     load,
@@ -23,7 +24,9 @@ from surefit.rows.lanes import (
 )
 
 _LANES = 16
+_STRIDE = 3 * _LANES  # Rows that the forward pass takes at once.
 _TILE_ROWS = 33 * _LANES  # An odd number of cache lines, so that columns do not evict each other.
+_MOST_TALL_COLUMNS, _SHORT_TILE_ROWS = 256, 9 * _LANES  # A tile must fit the cache.
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 
 
@@ -32,8 +35,9 @@ class FusedLayer:
 
     def __init__(self, X: NDArray, workspace: dict[str, NDArray]) -> None:
         self._n_rows = len(X)
-        self._n_tiles = -(-len(X) // _TILE_ROWS)
-        self._tile_rows = (-(-len(X) // (self._n_tiles * _LANES)) | 1) * _LANES
+        most_rows = _TILE_ROWS if X.shape[1] <= _MOST_TALL_COLUMNS else _SHORT_TILE_ROWS
+        self._n_tiles = -(-len(X) // most_rows)
+        self._tile_rows = (-(-len(X) // (self._n_tiles * _STRIDE)) | 1) * _STRIDE
         self._X = self._tiled(X)
         self._Z: NDArray | None = None
         self._workspace = workspace
@@ -89,17 +93,46 @@ def _fill_tiles(columns: NDArray, tiles: NDArray) -> NDArray:
 
 
 @kernel
+def _plus_multiple(sums: tuple, factors: tuple, x: object) -> tuple:
+    return (
+        add(sums[0], times(factors[0], x)),
+        add(sums[1], times(factors[1], x)),
+        add(sums[2], times(factors[2], x)),
+        add(sums[3], times(factors[3], x)),
+    )
+
+
+@kernel
+def _four_weights(weights: NDArray, first: int, k: int) -> tuple:
+    j, one = np.uintp(first), np.uintp(1)
+    return (
+        splat(weights[j, k]),
+        splat(weights[j + one, k]),
+        splat(weights[j + one + one, k]),
+        splat(weights[j + one + one + one, k]),
+    )
+
+
+@kernel
 def _four_sums(weights: NDArray, first: int, columns: NDArray, at: int, start: float) -> tuple:
     """For four neurons, `start` plus their weights times one vector of each column."""
-    s0 = s1 = s2 = s3 = splat(start)
-    j = np.uintp(first)
+    sums = splat(start), splat(start), splat(start), splat(start)
     for k in range(weights.shape[1]):
         x = load(columns, at + k * columns.shape[2])
-        s0 = add(s0, times(splat(weights[j, k]), x))
-        s1 = add(s1, times(splat(weights[j + np.uintp(1), k]), x))
-        s2 = add(s2, times(splat(weights[j + np.uintp(2), k]), x))
-        s3 = add(s3, times(splat(weights[j + np.uintp(3), k]), x))
-    return s0, s1, s2, s3
+        sums = _plus_multiple(sums, _four_weights(weights, first, k), x)
+    return sums
+
+
+@inlined
+def _twelve_positions(hidden: NDArray, first: int, X: NDArray, at: int) -> tuple:
+    """`_four_sums` for three vectors of rows. So many independent sums keep the processor busy."""
+    a = b = c = splat(_HALF), splat(_HALF), splat(_HALF), splat(_HALF)
+    for k in range(hidden.shape[1]):
+        weights, column = _four_weights(hidden, first, k), at + k * X.shape[2]
+        a = _plus_multiple(a, weights, load(X, column))
+        b = _plus_multiple(b, weights, load(X, column + _LANES))
+        c = _plus_multiple(c, weights, load(X, column + 2 * _LANES))
+    return a, b, c
 
 
 @kernel
@@ -112,23 +145,33 @@ def _rounded(position: object) -> tuple:
 @kernel
 def _forward(X: NDArray, hidden: NDArray, output: NDArray, tape: NDArray, out: NDArray) -> None:
     n_tiles, d, n = X.shape
-    m, c = output.shape
+    m = len(output)
     for tile in range(n_tiles):
         for j in range(0, m, 4):
-            for row in range(0, n, _LANES):
-                p0, p1, p2, p3 = _four_sums(hidden, j, X, tile * d * n + row, _HALF)
-                at = (tile * m + j) * n + 4 * row
-                store(tape, at, p0)
-                store(tape, at + _LANES, p1)
-                store(tape, at + 2 * _LANES, p2)
-                store(tape, at + 3 * _LANES, p3)
-                h0, h1, h2, h3 = _rounded(p0)[1], _rounded(p1)[1], _rounded(p2)[1], _rounded(p3)[1]
-                for k in range(c):
-                    at = (k * n_tiles + tile) * n + row
-                    f = add(load(out, at), times(splat(output[j, k]), h0))
-                    f = add(f, times(splat(output[j + 1, k]), h1))
-                    f = add(f, times(splat(output[j + 2, k]), h2))
-                    store(out, at, add(f, times(splat(output[j + 3, k]), h3)))
+            for row in range(0, n, _STRIDE):
+                first, second, third = _twelve_positions(hidden, j, X, tile * d * n + row)
+                at, to = (tile * m + j) * n + 4 * row, tile * n + row
+                _emit(first, tape, at, output, j, out, to)
+                _emit(second, tape, at + 4 * _LANES, output, j, out, to + _LANES)
+                _emit(third, tape, at + 8 * _LANES, output, j, out, to + 2 * _LANES)
+
+
+@inlined
+def _emit(
+    positions: tuple, tape: NDArray, at: int, output: NDArray, j: int, out: NDArray, to: int
+) -> None:
+    """Record four neurons' positions, and add their activations to the outputs."""
+    p0, p1, p2, p3 = positions
+    store(tape, at, p0)
+    store(tape, at + _LANES, p1)
+    store(tape, at + 2 * _LANES, p2)
+    store(tape, at + 3 * _LANES, p3)
+    h0, h1, h2, h3 = _rounded(p0)[1], _rounded(p1)[1], _rounded(p2)[1], _rounded(p3)[1]
+    for k in range(output.shape[1]):
+        a0, a1, a2, a3 = _four_weights(output, j, k)
+        place = k * out.shape[1] * out.shape[2] + to
+        f = add(add(load(out, place), times(a0, h0)), times(a1, h1))
+        store(out, place, add(add(f, times(a2, h2)), times(a3, h3)))
 
 
 @kernel
@@ -162,15 +205,34 @@ def _add_products(
 ) -> None:
     """Add the dot products of four interleaved neurons with every column of a tile."""
     _, d, n = columns.shape
-    for k in range(d):
-        s0 = s1 = s2 = s3 = splat(_ZERO)
+    zeros = splat(_ZERO), splat(_ZERO), splat(_ZERO), splat(_ZERO)
+    for k in range(0, d - 2, 3):
+        a = b = c = zeros
         for row in range(0, n, _LANES):
-            x, at = load(columns, (tile * d + k) * n + row), start + 4 * row
-            s0 = add(s0, times(x, load(neurons, at)))
-            s1 = add(s1, times(x, load(neurons, at + _LANES)))
-            s2 = add(s2, times(x, load(neurons, at + 2 * _LANES)))
-            s3 = add(s3, times(x, load(neurons, at + 3 * _LANES)))
-        out[j, k] += total(s0)
-        out[j + 1, k] += total(s1)
-        out[j + 2, k] += total(s2)
-        out[j + 3, k] += total(s3)
+            own, at = _four_vectors(neurons, start + 4 * row), (tile * d + k) * n + row
+            a = _plus_multiple(a, own, load(columns, at))
+            b = _plus_multiple(b, own, load(columns, at + n))
+            c = _plus_multiple(c, own, load(columns, at + 2 * n))
+        _add_totals(a, out, j, k)
+        _add_totals(b, out, j, k + 1)
+        _add_totals(c, out, j, k + 2)
+    for k in range(d - d % 3, d):
+        a = zeros
+        for row in range(0, n, _LANES):
+            x = load(columns, (tile * d + k) * n + row)
+            a = _plus_multiple(a, _four_vectors(neurons, start + 4 * row), x)
+        _add_totals(a, out, j, k)
+
+
+@kernel
+def _four_vectors(array: NDArray, at: int) -> tuple:
+    first, second = load(array, at), load(array, at + _LANES)
+    return first, second, load(array, at + 2 * _LANES), load(array, at + 3 * _LANES)
+
+
+@inlined
+def _add_totals(sums: tuple, out: NDArray, j: int, k: int) -> None:
+    out[j, k] += total(sums[0])
+    out[j + 1, k] += total(sums[1])
+    out[j + 2, k] += total(sums[2])
+    out[j + 3, k] += total(sums[3])

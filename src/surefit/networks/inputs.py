@@ -36,12 +36,14 @@ def open_gates(X: Array, gates: Array) -> Array:
     rounding = gate_rounding(d) * xp.abs(gates)
     if issparse(X):
         return X @ gates > abs(X) @ rounding
+    widest = xp.max(xp.sum(rounding, axis=0)) if gates.shape[1] else 0.0
     parts, step = [], max(2**16 // max(gates.shape[1], 1), 64)
     for start in range(0, n, step):
         rows = X[start : min(start + step, n), :]
         products = rows @ gates
         positive = products > 0
-        if xp.any(positive ^ (products > xp.max(xp.abs(rows)) * xp.sum(rounding, axis=0))):
+        clear = products > xp.maximum(xp.max(rows), -xp.min(rows)) * widest
+        if xp.count_nonzero(positive) != xp.count_nonzero(clear):
             positive = products > xp.abs(rows) @ rounding
         parts.append(positive)
     return xp.concat(parts)

@@ -1,19 +1,18 @@
 """The expanded matrix's products for NumPy blocks, with the masks as bits.
 
 Rows that agree on a few masks are added into one bucket first, and the few buckets are then shared
-out to those masks. That replaces a multiplication per mask by an addition per eight masks, and in
-the Gram matrix one per pair of masks by an addition per sixteen pairs.
+out to those masks. That replaces a multiplication per mask by an addition per eight masks.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
+from surefit.networks.packed_gram import packed_gram, share_out
 from surefit.rows.lanes import add, aligned_zeros, kernel, load, splat, store, times, total
 from surefit.rows.windows import Window, is_mapped, read
 
 _LANES = 8
 _BYTES_AT_ONCE = 16  # Of each row's masks. Their look-up tables then stay in the cache.
-_TILE = 2 * _LANES  # Entries of x x' that one pass over the rows carries.
 
 
 class PackedFeatures:
@@ -53,19 +52,10 @@ class PackedFeatures:
         return by_mask.reshape(self.n_masks, len(X) * _LANES, -1)[:, : self._n_columns]
 
     def gram(self, chosen: NDArray, weight: NDArray) -> NDArray:
-        used, d = np.flatnonzero(weight), self._n_columns
-        gram = np.empty((len(chosen), d, len(chosen), d))
-        left, right = np.ascontiguousarray(np.triu_indices(d))
-        _gram(
-            _nibbles(self._codes, used, np.ascontiguousarray(chosen, dtype=np.intp)),
-            np.ascontiguousarray(self.X[used] * np.sqrt(weight[used])[:, None]),
-            left,
-            right,
-            aligned_zeros((len(used), _TILE), np.float64),
-            aligned_zeros((256, _TILE), np.float64),
-            gram,
-        )
-        return gram.reshape(len(chosen) * d, len(chosen) * d)
+        if not len(used := np.flatnonzero(weight)):
+            return np.zeros((len(chosen) * self._n_columns,) * 2)
+        X = read(self._source[used, :]) * np.sqrt(weight[used])[:, None]
+        return packed_gram(self._codes[used], chosen, X)
 
     def masks(self, chosen: NDArray) -> NDArray:
         shifts = (chosen % 8).astype(np.uint8)
@@ -119,70 +109,4 @@ def _correlate(codes: NDArray, X: NDArray, z: NDArray, tables: NDArray, out: NDA
                     store(tables, at, add(load(tables, at), product))
             for byte in range(count):
                 mask = (group * n_bytes + first + byte) * 8
-                _share_out(tables, 256 * byte * _LANES, 8, _LANES, out, mask * _LANES)
-
-
-@kernel
-def _share_out(buckets: NDArray, at: int, n_bits: int, width: int, out: NDArray, to: int) -> None:
-    """For each bit, sum the buckets of `width` numbers whose index has it. Overwrites them."""
-    for bit in range(n_bits - 1, -1, -1):
-        half = (1 << bit) * width
-        for lane in range(0, width, _LANES):
-            with_bit = splat(0.0)
-            for low in range(at + lane, at + half, width):
-                high = load(buckets, low + half)
-                with_bit = add(with_bit, high)
-                store(buckets, low, add(load(buckets, low), high))
-            store(out, to + bit * width + lane, with_bit)
-
-
-@kernel
-def _nibbles(codes: NDArray, rows: NDArray, chosen: NDArray) -> NDArray:
-    """The chosen masks of these rows, four to a byte: (groups, rows)."""
-    nibbles = np.zeros(((len(chosen) + 3) // 4, len(rows)), dtype=np.uint8)
-    for place in range(len(chosen)):
-        byte, bit = np.uintp(chosen[place] // 8), chosen[place] % 8
-        for row in range(len(rows)):
-            nibbles[place >> 2, row] |= ((codes[np.uintp(rows[row]), byte] >> bit) & 1) << (
-                place & 3
-            )
-    return nibbles
-
-
-@kernel
-def _gram(
-    nibbles: NDArray,
-    X: NDArray,
-    left: NDArray,
-    right: NDArray,
-    products: NDArray,
-    buckets: NDArray,
-    gram: NDArray,
-) -> None:
-    """Fill `gram` (P, d, P, d). Each d by d block is symmetric: `left`, `right` list its half."""
-    by_high = np.empty((4, 16, _TILE))
-    by_pair = np.empty((4, 4, _TILE))
-    for first in range(0, len(left), _TILE):
-        count = min(_TILE, len(left) - first)
-        for row in range(len(X)):
-            for entry in range(count):
-                products[row, entry] = X[row, left[first + entry]] * X[row, right[first + entry]]
-        for high in range(len(nibbles)):
-            for low in range(high + 1):
-                for at in range(0, 256 * _TILE, _LANES):
-                    store(buckets, at, splat(0.0))
-                for row in range(len(X)):
-                    at = (16 * np.intp(nibbles[high, row]) + nibbles[low, row]) * _TILE
-                    for lane in (0, _LANES):
-                        product = load(products, row * _TILE + lane)
-                        store(buckets, at + lane, add(load(buckets, at + lane), product))
-                _share_out(buckets, 0, 4, 16 * _TILE, by_high, 0)
-                for bit in range(4):
-                    _share_out(by_high, bit * 16 * _TILE, 4, _TILE, by_pair, bit * 4 * _TILE)
-                for j in range(4 * high, min(4 * high + 4, len(gram))):
-                    for k in range(4 * low, min(4 * low + 4, j + 1)):
-                        for entry in range(count):
-                            a, b = left[first + entry], right[first + entry]
-                            value = by_pair[j & 3, k & 3, entry]
-                            gram[j, a, k, b] = gram[j, b, k, a] = value
-                            gram[k, a, j, b] = gram[k, b, j, a] = value
+                share_out(tables, 256 * byte * _LANES, 8, _LANES, out, mask * _LANES)

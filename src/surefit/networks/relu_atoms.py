@@ -22,7 +22,10 @@ class ReLUFamily:
     n_signs, discount, widths = 0, 1.0, None
 
     def activations(self, X: Array, hidden: Array, signs: Array) -> Array:
-        return namespace(X).maximum(X @ hidden.T, 0.0)
+        products = X @ hidden.T
+        if isinstance(products, np.ndarray):
+            return np.maximum(products, 0.0, out=products)
+        return namespace(X).maximum(products, 0.0)
 
     def inputs(self, X: NDArray, hidden: NDArray, signs: NDArray) -> NDArray:
         return (X @ hidden.T)[:, :, None]

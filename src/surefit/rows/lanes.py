@@ -20,6 +20,7 @@ LANE_BYTES = 64
 _FLAGS = ("contract", "nnan", "nsz")
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")
+inlined = njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
@@ -67,6 +68,18 @@ def load(typing_context: Any, array: Any, offset: Any) -> Any:
         return builder.load(_address(context, builder, array, *arguments), align=4)
 
     return Lanes(array.dtype)(array, types.intp), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        address = builder.bitcast(_address(context, builder, array, *arguments), pointer)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, number(0), number(3), number(1)])
+
+    return types.void(array, types.intp), generate
 
 
 @intrinsic

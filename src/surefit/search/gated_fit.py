@@ -21,7 +21,7 @@ from surefit.solvers.monitor import Monitor
 def fit_gated(
     problem: Problem, gates: NDArray, bias: bool, monitor: Monitor, start: GatedNetwork | None
 ) -> Fit:
-    design = _design(problem, ReLUFamily(bias), Gates.unsigned(gates.T))
+    design = gated_design(problem, ReLUFamily(bias), Gates.unsigned(gates.T))
     weights = None if start is None else (start.weights, start.output_bias)
     solution = solve_groups(design, monitor, weights)
     network = GatedNetwork(gates, solution.weights, solution.intercept, bias)
@@ -35,14 +35,14 @@ def fit_gated_subnetworks(
     monitor: Monitor,
     start: tuple[NDArray, NDArray] | None,
 ) -> Fit:
-    solution = solve_groups(_design(problem, family, gates), monitor, start)
+    solution = solve_groups(gated_design(problem, family, gates), monitor, start)
     network = family.gated_network(gates, solution.weights, solution.intercept)
     return Fit(network, Scope.GATES, solution.limit)
 
 
 def largest_gate_price(problem: Problem, family: AtomFamily, gates: Gates) -> float:
     """The least alpha at which no gate is used."""
-    design = _design(problem, family, gates)
+    design = gated_design(problem, family, gates)
     design.move_to(np.zeros(design.shape), problem.best_constant)
     return float(np.linalg.norm(design.correlate("residuals")[0], axis=(1, 2)).max())
 
@@ -55,7 +55,7 @@ def require_room_for_gates(problem: Problem, count: int) -> None:
     rows.require_room(count / 8, **words)
 
 
-def _design(problem: Problem, family: AtomFamily, gates: Gates) -> Design:
+def gated_design(problem: Problem, family: AtomFamily, gates: Gates) -> Design:
     return Design(problem, _gated_features, family, *gates, slots=family.slots)
 
 

@@ -3,8 +3,8 @@
 from surefit.certificates.claims import checking_block_rows
 from surefit.certificates.problem import Problem, score_outputs
 from surefit.losses import Loss
-from surefit.networks.atoms import AtomFamily, Atoms
-from surefit.rows import Array, Block
+from surefit.networks.atoms import AtomFamily, Atoms, activations_in_parts
+from surefit.rows import Array, Block, namespace
 
 MAX_NEURONS = 1024
 _MOST_SLOTS = 4096
@@ -29,4 +29,5 @@ def exact_objective(problem: Problem, family: AtomFamily, atoms: Atoms) -> float
 def _exact_loss(
     block: Block, family: AtomFamily, loss: Loss, output: Array, intercept: Array, *gates: Array
 ) -> Array:
-    return score_outputs(block, loss, family.activations(block.X, *gates) @ output + intercept)
+    parts = [part @ output for _, part in activations_in_parts(family, block.X, *gates)]
+    return score_outputs(block, loss, namespace(block.Y).concat(parts) + intercept)

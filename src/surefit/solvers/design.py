@@ -15,6 +15,8 @@ from surefit.rows import Array, Block, namespace
 from surefit.rows.blocks import first
 from surefit.solvers.linear import spans
 
+_LEAST_SAMPLE = 2**15
+
 
 class Design:
     """P patterns with weights W of shape (P, size, c), where size is `slots` times X's columns.
@@ -80,14 +82,18 @@ class Curvature:
         by_mask, sums = design.problem.rows.sum(_product, design.by_mask(W), intercept)
         return by_mask.reshape(design.shape), sums
 
-    def gram(self, patterns: NDArray, output: int) -> Gram:
+    def gram(self, patterns: NDArray, output: int, rows_per_column: float = np.inf) -> Gram:
+        """From a sample of rows, if there are more than this many for each column."""
         design, total = self.design, float(self.totals[output])
         masks, loss = design.mask_indices(patterns), design.problem.loss
         if loss.kinked and len(self.totals) > 2:
             matrix, cross = self._gram_of_one_among_many(masks, output)
         else:
             # A preconditioner needs only a few rows for each of its columns.
-            budget = 500 + 4 * len(patterns) * design.shape[1] if loss.coupled else np.inf
+            width = max(len(patterns) * design.shape[1], 1)
+            budget = 500 + 4 * width if loss.coupled else max(rows_per_column * width, _LEAST_SAMPLE)
+            if not loss.coupled and 2 * budget > design.problem.rows.n_rows:
+                budget = np.inf
             matrix, cross, total = design.problem.rows.sum(_gram, masks, output, budget / total)
         if not design.problem.fit_intercept:
             return Gram(matrix, np.zeros_like(cross), np.inf)

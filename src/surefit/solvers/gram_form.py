@@ -6,6 +6,9 @@ from numpy.typing import NDArray
 from surefit.solvers.design import Curvature, Gram
 from surefit.solvers.linear import Cholesky, spans
 
+# On long tables a sample's Gram matrix preconditions, and each iteration gains about a digit.
+_SAMPLE_ROWS_PER_COLUMN = 50
+
 
 class Grams:
     """Each output's Gram matrix, kept until a pattern outside it is wanted."""
@@ -23,7 +26,9 @@ class Grams:
         if not self.covers(patterns):
             self._patterns, self._grams = patterns, []
             outputs = range(len(self.curvature.totals))
-            self._grams = [self.curvature.gram(patterns, each) for each in outputs]
+            # With one column to a pattern, a product costs about as much as the whole matrix.
+            sample = _SAMPLE_ROWS_PER_COLUMN if self.curvature.design.shape[1] > 1 else np.inf
+            self._grams = [self.curvature.gram(patterns, each, sample) for each in outputs]
         return self._grams[output], np.searchsorted(self._patterns, patterns)
 
 

@@ -1,12 +1,19 @@
 """Fixed hidden neurons as a design: one group for each neuron's output weights."""
 
+from collections.abc import Iterator
+from functools import reduce
+from operator import add
+
 from surefit.certificates.problem import Problem
-from surefit.networks.atoms import AtomFamily, Gates, unit_rows
+from surefit.networks.atoms import AtomFamily, Gates, activations_in_parts, unit_rows
 from surefit.networks.features import DenseFeatures, Features
 from surefit.rows import Array, Block, namespace
+from surefit.rows.arrays import take_rows
+from surefit.rows.windows import read
 from surefit.solvers.design import Design
 
 _MOST_STORED_ACTIVATIONS = 2**25
+_GRAM_STRETCH = 4
 
 
 def neuron_design(problem: Problem, family: AtomFamily, neurons: Gates) -> Design:
@@ -22,23 +29,29 @@ def _stored(block: Block, family: AtomFamily, hidden: Array, signs: Array) -> Fe
 
 
 class _Recomputed:
-    """Holds one block's activations at a time, so that memory does not grow with rows by width."""
+    """Holds a few rows' activations at a time, so that they stay in the cache."""
 
     gram_speedup = DenseFeatures.gram_speedup
 
     def __init__(self, block: Block, family: AtomFamily, hidden: Array, signs: Array) -> None:
-        self._arguments = family, hidden, signs
-        self._block = Block(block.source, block.Y, block.weight)
-        self.X, self.n_masks = namespace(block.Y).ones_like(block.weight), hidden.shape[0]
+        self._source, self._family, self._gates = block.source, family, (hidden, signs)
+        self._xp, self.n_masks = namespace(block.Y), hidden.shape[0]
+        self.X = self._xp.ones_like(block.weight)
 
     def outputs(self, W: Array) -> Array:
-        return self._block.run(_stored, self._arguments).outputs(W)
+        return self._xp.concat([part @ W[:, 0, :] for _, part in self._parts()])
 
     def correlations(self, Z: Array) -> Array:
-        return self._block.run(_stored, self._arguments).correlations(Z)
+        return reduce(add, (Z[own, :].T @ part for own, part in self._parts())).T[:, None, :]
 
     def gram(self, chosen: Array, weight: Array) -> Array:
-        return self._block.run(_stored, self._arguments).gram(chosen, weight)
+        roots = self._xp.sqrt(weight)[:, None]
+        parts = (part * roots[own, :] for own, part in self._parts(chosen, _GRAM_STRETCH))
+        return reduce(add, (part.T @ part for part in parts))
 
     def masks(self, chosen: Array) -> Array:
-        return self._block.run(_stored, self._arguments).masks(chosen)
+        return self._xp.concat([part for _, part in self._parts(chosen)])
+
+    def _parts(self, chosen: Array = None, stretch: int = 1) -> Iterator[tuple[slice, Array]]:
+        gates = self._gates if chosen is None else [take_rows(each, chosen) for each in self._gates]
+        return activations_in_parts(self._family, read(self._source), *gates, stretch=stretch)

@@ -1,0 +1,1 @@
+"""Large tables, threads, tensors and clusters."""

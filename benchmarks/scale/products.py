@@ -1,0 +1,79 @@
+"""The hot products, against the rate at which this machine multiplies square matrices.
+
+A product is credited with the operations of the matrix multiplications that it stands for. The
+kernels on packed masks do fewer, and so can pass 100%.
+"""
+
+import timeit
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.scale.setting import N_GATES, gated, table
+from surefit.certificates.prices import price_of_gates
+from surefit.networks.atoms import Atoms, Gates
+from surefit.networks.relu_atoms import ReLUFamily
+from surefit.networks.subnetworks import SubnetworkFamily
+from surefit.networks.tree import Tree
+from surefit.runtime.threads import one_blas_thread
+from surefit.search.gated_fit import gated_design
+from surefit.search.objective import exact_objective
+from surefit.search.rounded import RoundedProblem
+from surefit.solvers.design import Curvature
+
+_N_UNITS = 128
+_SQUARE = 2000
+
+# A name, a call, its operations, and their type.
+Product = tuple[str, Callable[[], Any], float, type]
+
+
+def products(n_rows: int) -> Iterator[str]:
+    rates = {}
+    for dtype in (np.float64, np.float32):
+        A = np.random.default_rng(0).standard_normal((_SQUARE, _SQUARE)).astype(dtype)
+        one, two = (_blas_seconds(A, threads) for threads in (1, 2))
+        rates[dtype] = 2 * _SQUARE**3 / one
+        yield f"BLAS, {dtype.__name__}: {rates[dtype] / 1e9:.0f} GFLOP/s; two cores {one / two:.2f}"
+    for n, d in ((n_rows, 20), (n_rows // 5, 128)):
+        for name, call, operations, dtype in _products(n, d):
+            one, two = (_seconds(call, threads) for threads in (1, 2))
+            share = operations / one / rates[dtype]
+            yield f"{n:,} by {d}, {name}: {one:.3f} s, {share:.0%} of BLAS; two cores {one / two:.2f}"
+
+
+def _blas_seconds(A: np.ndarray, threads: int) -> float:
+    with threadpool_limits(threads):
+        return min(timeit.repeat(lambda: A @ A, number=1, repeat=4))
+
+
+def _seconds(call: Callable[[], Any], threads: int) -> float:
+    with threadpool_limits(threads), one_blas_thread():
+        first = timeit.timeit(call, number=1)
+        return min([first, *timeit.repeat(call, number=1, repeat=3 if first < 1 else 0)])
+
+
+def _products(n: int, n_features: int) -> Iterator[Product]:
+    rng, d, family = np.random.default_rng(0), n_features + 1, ReLUFamily(True)
+    given = gated()._training_set(*table(n, n_features=n_features), None, reset=True)
+    problem, gates = given.merged().problem, Gates.unsigned(rng.standard_normal((N_GATES, d)))
+    design = gated_design(problem, family, gates)
+    W, intercept = rng.standard_normal(design.shape), np.zeros(1)
+    design.move_to(W, intercept)
+    curvature, chosen = Curvature(design, 0.0), np.arange(min(N_GATES, 1300 // d))
+    yield "Gram matrix", lambda: curvature.gram(chosen, 0), n * (len(chosen) * d) ** 2, np.float64
+    yield "gated product", lambda: curvature.product(W, intercept), 4 * n * d * N_GATES, np.float64
+
+    checked = given.as_given()
+    checked.rows.assign("dual", given.Y)
+    operations = 4 * n * d * N_GATES
+    yield "recheck of gates", lambda: price_of_gates(checked, family, gates), operations, np.float64
+
+    for name, own in (("neurons", family), ("subnetworks", SubnetworkFamily(True, Tree((2, 1))))):
+        hidden, signs = own.draw(rng.standard_normal((_N_UNITS // own.slots, d)), rng)
+        atoms = Atoms(hidden, rng.standard_normal((len(hidden), 1)), intercept, signs)
+        rounded, forward = RoundedProblem(problem, own, n), 2 * n * (hidden.size + len(hidden))
+        yield f"gradient of {name}", lambda: rounded.loss_and_pull(atoms), 2 * forward, np.float32  # noqa: B023
+        yield f"objective of {name}", lambda: exact_objective(problem, own, atoms), forward, np.float64  # noqa: B023
