@@ -106,7 +106,7 @@ def test_a_model_is_written_in_the_oldest_format_that_holds_it(fit, path):
     save(fit[0], path)
     with safe_open(path, framework="np") as file:
         version = json.loads(file.metadata()["surefit"])["format_version"]
-    assert version == (2 if type(fit[0]).__name__.startswith("Parallel") else 1)
+    assert version == (2 if type(fit[0]).__name__.startswith(("Parallel", "Tabular")) else 1)
 
 
 GATES = np.random.default_rng(1).normal(size=(3, 3, 2))
