@@ -27,7 +27,7 @@ _ROUNDING = 0.0005
 def measure(lab: Lab) -> pd.DataFrame:
     tables = []
     for case, (settings, reference) in _CASES.items():
-        dimensions, seeds = (list(reference)[:2], 4) if lab.quick else (list(reference), 16)
+        dimensions, seeds = (list(reference)[:2], 8) if lab.quick else (list(reference), 16)
         runs = grid(d=dimensions, seed=range(seeds))
         table = lab.run(trial, [settings | run for run in runs])
         tables.append(table.assign(case=case, reference=table.d.map(reference)))
@@ -43,10 +43,13 @@ def judge(table: pd.DataFrame) -> Iterator[Claim]:
     )
     for case, runs in table.groupby("case", sort=False):
         by_d = runs.groupby("d")
-        miss = ((by_d.error.mean() - by_d.reference.first()).abs() - _ROUNDING).clip(lower=0)
+        excess = by_d.error.mean() - by_d.reference.first()
+        # The defaults add an intercept, which the reference lacks, so they may do better.
+        own = _CASES[str(case)][0] is _DEFAULTS
+        miss = ((excess if own else excess.abs()) - _ROUNDING).clip(lower=0)
         yield Claim(
-            f"With {case}, the mean test error is the reference's (the worst miss, in standard "
-            "deviations over seeds).",
+            f"With {case}, the mean test error is {'at most ' * own}the reference's (the worst "
+            "miss, in standard deviations over seeds).",
             (miss / by_d.error.std().clip(lower=1 / TEST_ROWS)).max(),
             "<=",
             1,

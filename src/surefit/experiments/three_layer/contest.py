@@ -26,10 +26,12 @@ COLOURS = {LAYERWISE: VERMILLION, RBF: GREY, NTK: PLUM, TWO_LAYERS: BLUE, TOGETH
 
 _WIDTHS = {TWO_LAYERS: 256, TOGETHER: 128}
 _MOST_NTK_ROWS = 8192
+# One step is cheap, and its error varies by an eighth between seeds: too much to compare on three.
+_CONTEST_SEEDS = range(16)
 
 
-def ours(lab: Lab, cases: Sequence[Row]) -> pd.DataFrame:
-    settings = [case | {"seed": seed} for case in cases for seed in SEEDS]
+def ours(lab: Lab, cases: Sequence[Row], seeds: range = SEEDS) -> pd.DataFrame:
+    settings = [case | {"seed": seed} for case in cases for seed in seeds]
     if lab.quick:
         settings = [{"n_random_features": 2048} | each for each in settings]
     return lab.run(layerwise, settings).assign(stage="final")
@@ -46,7 +48,8 @@ def contest(lab: Lab, cases: Sequence[Row], **options: str) -> pd.DataFrame:
             case | {"method": method, "width": width, "updates": updates}
             for method, width in _WIDTHS.items()
         ]
-    tables = [ours(lab, [case | options for case in cases]), tuned(lab, entries)]
+    seeds = SEEDS if lab.quick else _CONTEST_SEEDS
+    tables = [ours(lab, [case | options for case in cases], seeds), tuned(lab, entries)]
     return pd.concat(tables, ignore_index=True)
 
 
@@ -66,7 +69,10 @@ def error_ratio(table: pd.DataFrame, other: str) -> float:
 
 def draw_methods(ax: Axes, table: pd.DataFrame, x: str, label: str) -> None:
     for method, colour in COLOURS.items():
-        median_and_range(ax, finals(table, method=method), x, "error", color=colour, label=method)
+        # The two kernels often coincide.
+        style = {"linestyle": ":", "marker": "x"} if method == NTK else {}
+        runs = finals(table, method=method)
+        median_and_range(ax, runs, x, "error", color=colour, label=method, **style)
     log_axes(ax, finals(table)[x], label)
 
 
