@@ -189,3 +189,10 @@ def test_labels_come_back_as_given(y):
     assert predicted.dtype == np.asarray(y).dtype
     assert_array_equal(predicted[:58], y[:58])
     assert set(model.classes_) == set(y)
+
+
+def test_a_table_too_wide_for_curves_tries_only_the_styles_that_differ():
+    X = np.random.default_rng(0).normal(size=(30, 520))
+    model = TabularRegressor(0.1, cv=2, random_state=0).fit(X, X[:, 0])
+    assert {step.style for step in model.alpha_path_} == {"gentle", "linear"}
+    assert model.estimators_[0].n_features_in_ == 520

@@ -37,6 +37,13 @@ class Deadline:
     def expired(self) -> bool:
         return self.remaining == 0
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """What happens inside does not count."""
+        before = self.elapsed
+        yield
+        self._start += self.elapsed - before
+
     def share(self, fraction: float) -> "Deadline":
         """A deadline that leaves the rest of the remaining time for later stages."""
         return Deadline(fraction * self.remaining)

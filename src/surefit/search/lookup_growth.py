@@ -6,14 +6,15 @@ better, and its error on new rows is higher.
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from surefit.descent.first_order import Recipe, minimize
-from surefit.losses import Loss
+from surefit.losses import Loss, SquaredError
 from surefit.networks import ReLUNetwork
-from surefit.networks.lookup_layer import LookupLayer, LookupRows
+from surefit.networks.lookup_layer import WIDTH_STEP, LookupLayer, LookupRows
 from surefit.rows import Rows
 from surefit.rows.lanes import aligned_zeros
 from surefit.runtime.deadline import Deadline
@@ -159,3 +160,21 @@ class LookupGrowth:
             seeds = scale * self._rng.standard_normal((len(own), np.count_nonzero(~kept)))
             own[:, ~kept] = size * seeds / np.linalg.norm(seeds, axis=0)
         return weights
+
+
+@cache
+def load_kernels() -> None:
+    """Take one step on two rows, so that compiling does not use up a fit's time."""
+    rows = LookupRows(
+        dense=np.ones((2, 2), np.float32),
+        nodes=np.zeros((2, 0), np.int32),
+        fractions=np.zeros((2, 0), np.float32),
+        links=np.zeros((0, 3), np.int64),
+        shares=np.zeros((0, 2), np.float32),
+        means=np.zeros(0, np.float32),
+        ends=np.zeros(0, np.int64),
+        blanks=np.zeros(0, np.int64),
+    )
+    one, weight = np.ones(1), np.ones(2)
+    growth = LookupGrowth(rows, one, np.ones((2, 1)), SquaredError(), np.random.default_rng(0))
+    growth.round(growth.empty(one, WIDTH_STEP, weight), weight, 1.0, Pace(1, 2, 0.01), Deadline())

@@ -1,4 +1,4 @@
-"""Raw tables in, a tuned model out: encoding, the choice of alpha, and the two estimators."""
+"""Raw tables in, a tuned model out: encoding, the choice of a blend, and the two estimators."""
 
 from surefit.tabular.classifier import TabularClassifier
 from surefit.tabular.regressor import TabularRegressor

@@ -18,6 +18,7 @@ from surefit.networks.inputs import append_ones
 from surefit.runtime.deadline import Deadline, interruptible
 from surefit.runtime.progress import progress
 from surefit.runtime.threads import one_blas_thread
+from surefit.search.lookup_growth import load_kernels
 from surefit.tabular.blend import Blend
 from surefit.tabular.blending import Blending
 from surefit.tabular.columns import MAX_LEVELS
@@ -31,7 +32,8 @@ from surefit.tabular.member_fits import finished_members, mark_cut_short, warn_i
 from surefit.tabular.preparation import Preparation
 from surefit.tabular.room import levels_that_fit, room_for_inputs
 from surefit.tabular.settings import check_settings, draw_seed, thread_count
-from surefit.tabular.styles import PLAIN, STYLES, Style
+from surefit.tabular.styled_table import has_room_for_curves
+from surefit.tabular.styles import PLAIN, STYLES, STYLES_WITHOUT_CURVES, Style
 from surefit.tabular.targets import Member, ScaledTarget, Target
 from surefit.tabular.training_table import (
     chosen_columns,
@@ -132,10 +134,12 @@ class TabularEstimator(BaseEstimator, ABC):
         lesson = self._lesson(X, y, sample_weight)
         seed = draw_seed(self.random_state)
         held_out = lesson.held_out_rows(self.cv, (X, y, groups), seed)
+        with deadline.paused():
+            load_kernels()
         blending = Blending(lesson, None if self.alpha is None else float(self.alpha), seed)
         with progress("Fitting", verbose=self.verbose) as report, one_blas_thread():
             searching = deadline.share(_SEARCH_SHARE)
-            choices = blending.choose(self._styles(len(lesson.y)), held_out, searching, report)
+            choices = blending.choose(self._styles(lesson), held_out, searching, report)
             cut_short, retraining = searching.expired, deadline.share(_RETRAINING_SHARE)
             shares = held_out.shares([c.outputs for c in choices]) if held_out else np.ones(1)
             report(None, "retraining on all rows")
@@ -183,10 +187,12 @@ class TabularEstimator(BaseEstimator, ABC):
     def _scope(self) -> str:
         return "neurons" if self.certify == "auto" else self.certify
 
-    def _styles(self, n_rows: int) -> tuple[Style, ...]:
+    def _styles(self, lesson: Lesson) -> tuple[Style, ...]:
         if self._scope != "neurons":
             return (PLAIN,)
-        return STYLES if n_rows >= _ROWS_FOR_ALL_STYLES else STYLES[:_FEW_STYLES]
+        if not has_room_for_curves(lesson.plain, lesson.room):
+            return STYLES_WITHOUT_CURVES
+        return STYLES if len(lesson.y) >= _ROWS_FOR_ALL_STYLES else STYLES[:_FEW_STYLES]
 
     def _score(self, held_out: HeldOutRows | None, outputs: Any) -> None:
         self.validation_scores_ = held_out.scores(outputs) if held_out else {}

@@ -21,7 +21,6 @@ from surefit.tabular.paths import (
     unscored_choice,
 )
 from surefit.tabular.preparation import Preparation
-from surefit.tabular.room import room_for_inputs
 from surefit.tabular.styled_table import styled_table
 from surefit.tabular.styles import Style
 
@@ -96,8 +95,7 @@ class Blending:
     def _path(self, style: Style, place: int) -> Path:
         rng = np.random.default_rng([self.seed, place])
         plain, cells, weight = self.lesson.plain, self.lesson.merged.cells, self.lesson.weight
-        room = room_for_inputs(len(weight)) - plain.width
-        table = styled_table(style, plain, cells, weight, room, rng)
+        table = styled_table(style, plain, cells, weight, self.lesson.room, rng)
         member = self.lesson.target.new_member(robust=style.robust)
         Y, loss = member._targets(self.lesson.y, weight, reset=True)
         return Path(style, table, LookupGrowth(table.rows, table.spreads, Y, loss, rng), member)

@@ -19,7 +19,7 @@ MAX_CLASSES = 1_000
 
 
 class TabularClassifier(ClassifierMixin, TabularEstimator):
-    """A certified ReLU network for a raw table with labels.
+    """A blend of certified ReLU networks for a raw table with labels.
 
     It works as `TabularRegressor` does, and has the same parameters and attributes, with these:
 
@@ -34,7 +34,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
         The sorted labels, of the type that was given.
     validation_scores_, baseline_scores_ : dict
         `accuracy`, `log_loss`, `brier` and, for two classes, `roc_auc` on the held-out rows, of the
-        network and of the training shares of the classes.
+        blend and of the training shares of the classes.
     """
 
     def __init__(

@@ -11,6 +11,7 @@ from surefit.tabular.encoder import Encoder
 from surefit.tabular.frames import Name
 from surefit.tabular.held_out_rows import HeldOutRows
 from surefit.tabular.holdout import Split, make_splits, names_its_splits
+from surefit.tabular.room import room_for_inputs
 from surefit.tabular.targets import Target
 from surefit.tabular.training_table import LabelledRows, MergedRows
 
@@ -30,6 +31,11 @@ class Lesson:
     @property
     def names(self) -> list[Name]:
         return list(self.rows.frame.columns)
+
+    @property
+    def room(self) -> int:
+        """The number of inputs that curves may add."""
+        return room_for_inputs(len(self.y)) - self.plain.width
 
     @property
     def fitted_on(self) -> NDArray:

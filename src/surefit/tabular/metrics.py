@@ -22,7 +22,7 @@ def regression_scores(y: NDArray, predicted: NDArray, weight: NDArray | None = N
     rmse = float(np.hypot(*centre_and_spread(errors, weight)))
     scores = {"rmse": rmse, "mae": float(np.average(np.abs(errors), weights=weight))}
     if spread := centre_and_spread(y, weight)[1]:
-        scores["r2"] = 1 - (rmse / spread) ** 2
+        scores["r2"] = 1 - (rmse / spread) * (rmse / spread)  # A power raises on overflow.
     return scores
 
 

@@ -13,17 +13,17 @@ from surefit.tabular.targets import ScaledTarget, as_numbers
 
 
 class TabularRegressor(RegressorMixin, TabularEstimator):
-    """A certified ReLU network for a raw table with a numeric target.
+    """A blend of certified ReLU networks for a raw table with a numeric target.
 
-    Takes frames or arrays of numbers, text, booleans, dates and missing values. It encodes and
-    scales them, chooses alpha on held-out rows, and refits on all rows.
+    Takes frames or arrays of numbers, text, booleans, dates and missing values. It encodes them
+    in several styles, chooses alphas and shares on held-out rows, and retrains on all rows.
 
     Parameters
     ----------
     alpha : float, optional
         The penalty, for scaled inputs and a scaled target. None chooses it.
     certify : {"auto", "neurons", "patterns", "global"}
-        The scope of the certificate.
+        The scope of the certificates. The last two fit one network, on plain inputs.
     categorical_features : list, optional
         Further columns to treat as categories: names, positions, or one boolean per column.
     cv : int, splitter or list of (train, test) positions, optional
@@ -40,9 +40,16 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
     ----------
     estimators_, certificates_ : list
         The fitted networks, whose predictions are averaged, and their certificates.
+    estimator_weights_ : array
+        Each network's share of the average.
     alpha_ : float
+        The first network's.
+    alpha_path_ : list
+        The `style`, `alpha`, held-out `error` and `n_neurons` of each step that was scored.
+    feature_importances_ : array
+        By training column. They sum to 1, unless the model is a constant.
     validation_scores_, baseline_scores_ : dict
-        `rmse`, `mae` and `r2` on the held-out rows, of the network and of the training mean.
+        `rmse`, `mae` and `r2` on the held-out rows, of the blend and of the training mean.
     ignored_features_ : dict
         Each column that was left out, with the reason: "identifier" or "constant".
     n_features_in_, feature_names_in_

@@ -60,6 +60,11 @@ class _Lookups:
     levels: NDArray
 
 
+def has_room_for_curves(plain: Encoder, room: int) -> bool:
+    n_scaled = sum(isinstance(column, ScaledColumn) for column in plain.columns)
+    return min(room, _MOST_CURVE_INPUTS) >= _FEWEST_BINS * n_scaled
+
+
 def styled_table(
     style: Style, plain: Encoder, cells: Cells, weight: NDArray, room: int, rng: np.random.Generator
 ) -> StyledTable:

@@ -36,5 +36,8 @@ STYLES = (
     Style("linear", 0.025, relevance=0.4),
 )
 
+# Where curves do not fit, the others would only repeat these.
+STYLES_WITHOUT_CURVES = tuple(each for each in STYLES if each.name in ("gentle", "linear"))
+
 # For the scopes whose proofs need few inputs.
 PLAIN = Style("plain", 0.025, relevance=0.0)
