@@ -3,12 +3,13 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.scale import back_ends, million, one_machine, products
+from benchmarks.scale import back_ends, million, one_machine, products, streaming
 
 MEASUREMENTS = {
     "growth": one_machine.growth,
     "cores": one_machine.cores,
     "disk": one_machine.disk,
+    "stream": streaming.stream,
     "wide": one_machine.wide,
     "memory": million.memory,
     "peers": million.peers,
@@ -27,6 +28,6 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     for name in arguments.names:
         print(f"## {name}", flush=True)
-        given = (arguments.folder,) if name == "disk" else ()
+        given = (arguments.folder,) if name in ("disk", "stream") else ()
         for line in MEASUREMENTS[name](arguments.rows, *given):
             print(line, flush=True)

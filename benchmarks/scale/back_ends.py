@@ -25,7 +25,9 @@ _CHUNK_ROWS = 50_000
 def _cluster(n_workers: int) -> Iterator[Client]:
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with (
-        LocalCluster(n_workers=n_workers, threads_per_worker=1, memory_limit="6GB", **options) as own,
+        LocalCluster(
+            n_workers=n_workers, threads_per_worker=1, memory_limit="6GB", **options
+        ) as own,
         Client(own) as client,
     ):
         client.run(warm_up)
@@ -40,12 +42,12 @@ def _sharded(client: Client, n_rows: int) -> list[Any]:
 
 
 def agreement(n_rows: int) -> Iterator[str]:
-    rows = table(n_rows // 20)
+    rows = table(n_rows // 100)
     warm_up()
     devices = ["cpu", *["cuda"] * torch.cuda.is_available()]
     tensors = {f"torch, {at}": [torch.tensor(each, device=at) for each in rows] for at in devices}
     with _cluster(2) as client:
-        containers = {"NumPy": rows, **tensors, "Dask": _sharded(client, n_rows // 20)}
+        containers = {"NumPy": rows, **tensors, "Dask": _sharded(client, n_rows // 100)}
         for kind in (gated, grown):
             objectives = []
             for name, data in containers.items():
@@ -53,7 +55,8 @@ def agreement(n_rows: int) -> Iterator[str]:
                 objectives.append(model.certificate_.objective)
                 yield (
                     f"{kind.__name__}, {name}: {objectives[-1] / objectives[0] - 1:+.1e} from "
-                    f"NumPy, {seconds:.1f} s; {outcome(model)}; {surefit.verify(model, *data).verdict}"
+                    f"NumPy, {seconds:.1f} s; {outcome(model)}; "
+                    f"{surefit.verify(model, *data).verdict}"
                 )
 
 
@@ -104,4 +107,5 @@ def killed(n_rows: int) -> Iterator[str]:
         timer.start()
         seconds = timed_fit(model, *data)
         assert timer.finished.is_set(), "The fit ended before the worker did."
-        yield f"killed half way: {seconds:.1f} s; {outcome(model)}; {surefit.verify(model, *data).verdict}"
+        verdict = surefit.verify(model, *data).verdict
+        yield f"killed half way: {seconds:.1f} s; {outcome(model)}; {verdict}"

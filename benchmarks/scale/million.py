@@ -16,7 +16,7 @@ from benchmarks.runs import cheapest
 from benchmarks.scale.setting import N_GATES, gated, in_fresh_process, outcome, table, timed_fit
 
 _ACCURACY = 1e-4
-_PATIENCE = 12  # Times surefit's seconds.
+_PATIENCE = 11  # Times surefit's seconds.
 _COPIES_OF_EXPANDED = {"skglm": 1.1, "celer": 2.1}
 
 

@@ -27,20 +27,22 @@ _ROWS_AT_ONCE = 100_000
 
 
 def equal_work(kind: str) -> Any:
-    """A grown fit takes two rounds from one small fit, so that the width is alike at every size."""
+    """A grown fit takes one round from one small fit, so that the width is alike at every size."""
     if kind == "gated":
         return gated()
-    timed_fit(start := grown(tol=1e-2), *table(10_000, seed=1))
-    return start.set_params(warm_start=True, max_iter=2, tol=1e-4)
+    timed_fit(start := grown(alpha=3e-3, tol=1e-2), *table(10_000, seed=1))
+    return start.set_params(warm_start=True, max_iter=1, tol=1e-4)
 
 
 def growth(n_rows: int) -> Iterator[str]:
     for kind in ("gated", "grown"):
         model = equal_work(kind)
-        small, large = (in_fresh_process(_step_and_memory, model, n) for n in (n_rows // 10, n_rows))
+        small, large = (
+            in_fresh_process(_step_and_memory, model, n) for n in (n_rows // 10, n_rows)
+        )
         for n, (seconds, size, words) in ((n_rows // 10, small), (n_rows, large)):
             yield f"{kind}, {n:,} rows: {seconds:.3f} s a step, {size / 1e6:.0f} MB with X; {words}"
-        yield f"{kind}: {large[0] / small[0]:.1f} times the time, {large[1] / small[1]:.1f} the memory"
+        yield f"{kind}: time x {large[0] / small[0]:.1f}, memory x {large[1] / small[1]:.1f}"
 
 
 def _step_and_memory(model: Any, n_rows: int) -> tuple[float, int, str]:
@@ -72,7 +74,7 @@ def disk(n_rows: int, folder: Path) -> Iterator[str]:
             own = slice(start, start + _ROWS_AT_ONCE)
             X[own], y[own] = table(len(y[own]), seed=start)
         X.flush()
-        for kind, model in (("gated", gated()), ("grown", grown(max_time=n_rows * 6e-6))):
+        for kind, model in (("gated", gated()), ("grown", grown(max_time=n_rows * 4e-6))):
             yield f"{kind}, {n_rows:,} rows: {in_fresh_process(_from_disk, model, paths)}"
     finally:
         for path in paths:

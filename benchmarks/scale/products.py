@@ -6,6 +6,7 @@ kernels on packed masks do fewer, and so can pass 100%.
 
 import timeit
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def products(n_rows: int) -> Iterator[str]:
         for name, call, operations, dtype in _products(n, d):
             one, two = (_seconds(call, threads) for threads in (1, 2))
             share = operations / one / rates[dtype]
-            yield f"{n:,} by {d}, {name}: {one:.3f} s, {share:.0%} of BLAS; two cores {one / two:.2f}"
+            yield f"{n:,} by {d}, {name}: {one:.3f} s, {share:.0%}; two cores {one / two:.2f}"
 
 
 def _blas_seconds(A: np.ndarray, threads: int) -> float:
@@ -75,5 +76,7 @@ def _products(n: int, n_features: int) -> Iterator[Product]:
         hidden, signs = own.draw(rng.standard_normal((_N_UNITS // own.slots, d)), rng)
         atoms = Atoms(hidden, rng.standard_normal((len(hidden), 1)), intercept, signs)
         rounded, forward = RoundedProblem(problem, own, n), 2 * n * (hidden.size + len(hidden))
-        yield f"gradient of {name}", lambda: rounded.loss_and_pull(atoms), 2 * forward, np.float32  # noqa: B023
-        yield f"objective of {name}", lambda: exact_objective(problem, own, atoms), forward, np.float64  # noqa: B023
+        gradient = partial(rounded.loss_and_pull, atoms)
+        yield f"gradient of {name}", gradient, 2 * forward, np.float32
+        objective = partial(exact_objective, problem, own, atoms)
+        yield f"objective of {name}", objective, forward, np.float64

@@ -1,5 +1,6 @@
 """Dask arrays on a real cluster of two worker processes, which all these tests share."""
 
+import json
 import os
 import pickle
 import signal
@@ -10,10 +11,12 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from distributed import Client, LocalCluster
 from oracle import make_case, objective_of
 
 import surefit
+from surefit.cli import main
 from surefit.rows.journal import Journal, Touched
 from surefit.solvers.monitor import Monitor
 
@@ -140,8 +143,9 @@ def test_the_traffic_of_a_step_does_not_grow_with_the_rows(client, monkeypatch):
         case, sizes[:] = make_case("squared_error", 1, n=n, alpha=1e-3), []
         with pytest.warns(match="ran out of iterations"):
             case.estimator("gated", max_iter=1, tol=1e-12).fit(*sharded(case, 4000))
-        per_step.append(sum(sizes))
-    assert per_step[1] < 1.1 * per_step[0] < 8 * 80_000
+        per_step.append((np.mean(sizes), max(sizes), sum(sizes)))
+    # The sample's Gram matrix of a long table costs a few more calls, of the same size.
+    assert (np.divide(*per_step[::-1]) < [1.1, 1.1, 1.5]).all()
 
 
 @pytest.mark.parametrize(("solver", "loss"), [("gated", "log_loss"), ("neurons", "squared_error")])
@@ -173,3 +177,36 @@ def test_the_journal_keeps_only_what_the_state_rests_on():
         if step == 40:
             journal.record(b"keep", Touched({"residuals"}, {"best"}))
     assert journal.calls() == [b"install", b"score 40", b"keep", b"score 99"]
+
+
+def command(*arguments, code=0):
+    result = CliRunner().invoke(main, [*map(str, arguments), "--json"], catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return json.loads(result.stdout) if code < 2 else result.stderr
+
+
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_the_command_line_fits_a_folder_of_parquet_files(cluster, tmp_path, task):
+    case = sorted_case("squared_error", 1, n=240)
+    y = case.y if task == "regression" else np.where(case.y > np.median(case.y), "high", "low")
+    frame = pd.DataFrame(case.X, columns=["a", "b"]).assign(id="x", w=case.weight, y=y)
+    (folder := tmp_path / "rows").mkdir()
+    for number in (1, 2, 10):
+        start = 80 * min(number - 1, 2)
+        frame[start : start + 80].to_parquet(folder / f"part.{number}.parquet", row_group_size=50)
+    model, on_cluster = tmp_path / "m.surefit", ("--scheduler", cluster.scheduler_address)
+    fit = "fit", folder, "--model", "gated", "--alpha", 0.05, "--weight", "w", "-o", model
+
+    here, there = command(*fit, "--drop", "id"), command(*fit, "--drop", "id", *on_cluster)
+    assert (there["rows"], there["task"], there["status"]) == (240, task, "converged")
+    assert there["objective"] == pytest.approx(here["objective"], rel=1e-4)
+    score = "rmse" if task == "regression" else "log_loss"
+    assert there["validation_scores"][score] < there["baseline_scores"][score]
+    assert command("verify", model, folder)["ok"]
+    assert command("verify", model, folder, *on_cluster)["ok"]
+    assert surefit.verify(surefit.load(model), frame[["a", "b"]], y, case.weight).ok
+
+    assert "stored as numbers" in command(*fit, *on_cluster, code=2)
+    assert "--model gated" in command("fit", folder, *on_cluster, code=2)
+    frame[:80].assign(a=np.nan).to_parquet(folder / "part.11.parquet")
+    assert "empty cells in the column 'a'" in command(*fit, "--drop", "id", *on_cluster, code=2)

@@ -16,8 +16,9 @@ from surefit.experiments.catalogue import PAPERS
 def main() -> None:
     """Train ReLU networks on tables, each with a certificate that you can recheck.
 
-    FILE is delimited text, xlsx, ARFF or Parquet, plain or gzipped, or - for standard input. The
-    exit code is 0 for success, 1 for a failed verification and 2 for bad input or usage.
+    FILE is delimited text, xlsx, ARFF or Parquet, plain or gzipped; a folder of Parquet files;
+    or - for standard input. The exit code is 0 for success, 1 for a failed verification and 2
+    for bad input or usage.
     """
 
 
@@ -76,6 +77,7 @@ def main() -> None:
 @flags.weight
 @click.option("--group", metavar="COLUMN", help="Hold out rows together that share its value.")
 @click.option("--no-proof", is_flag=True, help="Save a smaller model that cannot be verified.")
+@flags.scheduler
 @flags.reading
 @flags.as_json
 def fit(file: str, as_json: bool, **given: Any) -> None:
@@ -153,14 +155,24 @@ def score(model_path: str, file: str, as_json: bool, **given: Any) -> None:
 @click.option(
     "--max-time", type=flags.POSITIVE, metavar="SECONDS", help="Give up as inconclusive then."
 )
+@flags.scheduler
 @flags.reading
 @flags.as_json
-def verify(model_path: str, file: str, max_time: float | None, as_json: bool, **given: Any) -> None:
+def verify(
+    model_path: str,
+    file: str,
+    max_time: float | None,
+    scheduler: str | None,
+    as_json: bool,
+    **given: Any,
+) -> None:
     """Recheck a model's certificate against its training FILE."""
     labels, reading = LabelFlags.take(given)
     from surefit.cli import verifying
 
-    if not verifying.run(model_path, file, labels, reading, max_time=max_time, as_json=as_json):
+    if not verifying.run(
+        model_path, file, labels, reading, max_time=max_time, scheduler=scheduler, as_json=as_json
+    ):
         raise SystemExit(1)
 
 

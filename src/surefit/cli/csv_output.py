@@ -10,7 +10,9 @@ from surefit.tables.numbers import parse_number
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def to_csv(columns: Mapping[str, Sequence[object]], *, raw: bool) -> tuple[bytes, int]:
+def to_csv(
+    columns: Mapping[str, Sequence[object]], *, raw: bool, header: bool = True
+) -> tuple[bytes, int]:
     """The UTF-8 bytes, and how many cells were given a leading apostrophe."""
     n_escaped = 0
 
@@ -22,7 +24,9 @@ def to_csv(columns: Mapping[str, Sequence[object]], *, raw: bool) -> tuple[bytes
         return f"'{cell}"
 
     lines: list[str] = []
-    cells = (map(escaped, [name, *column]) for name, column in columns.items())
+    cells = (
+        map(escaped, [name, *column] if header else column) for name, column in columns.items()
+    )
     # csv quotes only the line ends that it writes itself, and a bare CR would start a new row.
     writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n")
     writer.writerows(zip(*cells, strict=True))

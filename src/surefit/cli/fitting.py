@@ -5,8 +5,11 @@ import sys
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
+from surefit.cli.cluster import connected
+from surefit.cli.cluster_file import held_out_on_cluster, read_on_cluster
 from surefit.cli.held_out import held_out_scores
 from surefit.cli.paths import check_model_output, default_model_path
 from surefit.cli.requests import FitRequest, Reading
@@ -44,7 +47,16 @@ _SHORTEST_FIT = 0.05
 def run(file: str, request: FitRequest, reading: Reading, *, as_json: bool) -> None:
     output = default_model_path(file) if request.output is None else request.output
     check_model_output(output, file)
-    training = read_training_file(file, request, ReadOptions(**reading))
+    if request.scheduler is None:
+        training = read_training_file(file, request, ReadOptions(**reading))
+        _fit_and_save(training, request, output, as_json)
+        return
+    with connected(request.scheduler):
+        training = read_on_cluster(file, request, ReadOptions(**reading))
+        _fit_and_save(training, request, output, as_json)
+
+
+def _fit_and_save(training: TrainingFile, request: FitRequest, output: str, as_json: bool) -> None:
     model = _estimator(request, training)
     fit = _fit_tabular if request.model == "tabular" else _fit_network
     with interruptible():
@@ -89,12 +101,17 @@ def _fit_network(model: Any, training: TrainingFile, request: FitRequest) -> tup
     share = _GLOBAL_FIT_SHARE if is_global else _SAVED_FIT_SHARE
     model.set_params(max_time=_time_limit(deadline.share(share)))
     model.fit(examples.X, examples.y, sample_weight=examples.weight)
+    if request.scheduler is not None:  # Arrays have no names, but the columns had.
+        model.feature_names_in_ = np.array(training.source.features, dtype=object)
     if deadline.interrupted:
         return {}, {}
     second = clone(model).set_params(max_time=_time_limit(deadline))
     if is_global:
         second.set_params(certify="auto")  # Nobody sees this fit's certificate.
-    scores = held_out_scores(second, examples, training.groups, request.seed)
+    if request.scheduler is None:
+        scores = held_out_scores(second, examples, training.groups, request.seed)
+    else:
+        scores = held_out_on_cluster(second, examples, request.seed)
     return ({}, {}) if deadline.interrupted else scores
 
 

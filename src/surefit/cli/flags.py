@@ -48,7 +48,12 @@ SCOPES = click.Choice(["auto", "neurons", "patterns", "global"])
 model_file = click.argument(
     "model_path", metavar="MODEL", type=click.Path(exists=True, dir_okay=False)
 )
-table_file = click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+table_file = click.argument("file", type=click.Path(exists=True, allow_dash=True))
+scheduler = click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Let the workers of this Dask scheduler read the Parquet files, and do the work.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 weight = click.option("--weight", metavar="COLUMN", help="The column of row weights.")
 drop = click.option(

@@ -1,5 +1,6 @@
 """A file for a fitted model, read as its training file was."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
@@ -32,12 +33,22 @@ class _Parts(NamedTuple):
 class LaterFile:
     """The reading flags of the fit hold again, unless they are given anew."""
 
-    def __init__(self, file: str, model: Any, source: Source, reading: Reading) -> None:
+    def __init__(self, file: str | Table, model: Any, source: Source, reading: Reading) -> None:
         self._model, self._source = model, source
         self.target: str | None = None  # Its name in this file, once it has been read.
-        self._options = options_as_in_fit(source, reading)
-        self.table = Table(file, self._options, source.schema)
+        if isinstance(file, Table):
+            self._options, self.table = _merged_options(source, reading), file
+        else:
+            self._options = options_as_in_fit(source, reading)
+            self.table = Table(file, self._options, source.schema)
         report_notes(self.table)
+
+    @classmethod
+    def in_pieces(
+        cls, file: str, model: Any, source: Source, reading: Reading
+    ) -> Iterator["LaterFile"]:
+        tables = Table.in_pieces(file, options_as_in_fit(source, reading), source.schema)
+        return (cls(table, model, source, reading) for table in tables)
 
     def features(self) -> pd.DataFrame:
         """The model's input, for every row."""
@@ -162,11 +173,15 @@ class LaterFile:
 
 
 def options_as_in_fit(source: Source, reading: Reading) -> ReadOptions:
-    given = {name: value for name, value in reading.items() if value is not None}
     told = {name: value for name, value in asdict(source.options).items() if value is not None}
-    if inherited := [_flag(name, told[name]) for name in told if name not in given]:
+    if inherited := [_flag(name, told[name]) for name in told if reading.get(name) is None]:
         note(f"Reading the file as in the fit, with {' '.join(inherited)}.")
-    return ReadOptions(**told | given)
+    return _merged_options(source, reading)
+
+
+def _merged_options(source: Source, reading: Reading) -> ReadOptions:
+    given = {name: value for name, value in reading.items() if value is not None}
+    return replace(source.options, **given)
 
 
 def _flag(name: str, value: str | bool) -> str:

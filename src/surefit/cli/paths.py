@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 
 from surefit.runtime.errors import InputError
+from surefit.tables.formats import PARQUET_SUFFIXES
 
 
 def default_model_path(file: str) -> str:
-    stem = "model" if file == "-" else Path(Path(file).name.removesuffix(".gz")).stem
+    stem = "model" if file == "-" else Path(Path(file).absolute().name.removesuffix(".gz")).stem
     return f"{stem}.surefit"
 
 
@@ -23,6 +24,12 @@ def check_output(output: str, *inputs: str) -> None:
         raise InputError(f"The output {output!r} is a folder. Give -o the name of a file.")
     if path.exists() and any(file != "-" and path.samefile(file) for file in inputs):
         raise InputError(f"The output {output} is also an input. Give -o another name.")
+    if (
+        path.exists()
+        and path.suffix.lower() in PARQUET_SUFFIXES
+        and any(path.resolve().is_relative_to(Path(file).resolve()) for file in inputs)
+    ):
+        raise InputError(f"The output {output} is part of the input. Give -o another name.")
     folder = path.resolve().parent
     is_special = path.exists() and not path.is_file()
     if not is_special and not folder.is_dir():

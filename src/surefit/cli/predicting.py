@@ -1,7 +1,8 @@
 """`surefit predict`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import click
@@ -10,11 +11,12 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from surefit.cli.csv_output import to_csv
+from surefit.cli.examples import report_notes
 from surefit.cli.later_file import LaterFile
 from surefit.cli.names import find_columns
 from surefit.cli.paths import check_output
 from surefit.cli.requests import Reading
-from surefit.cli.source import load_model
+from surefit.cli.source import Source, load_model
 from surefit.cli.terminal import counted, note, show
 from surefit.io.atomic import write_atomically
 from surefit.runtime.errors import InputError
@@ -61,12 +63,49 @@ def run(
         check_output(output, file, model_path)
     model, source = load_model(model_path)
     extras.require_possible(model)
-    later = LaterFile(file, model, source, reading)
-    kept = _kept_columns(later.table, keep)
-    X = later.features()
-    # JSON has numbers and booleans of its own, so only CSV needs the training file's spelling.
-    is_json_only = as_json and output == "-"
-    columns = _predictions(model, X, {} if is_json_only else source.spellings, proba=extras.proba)
+    if as_json and output == "-":
+        # JSON has numbers and booleans of its own, so only CSV needs the training file's spelling.
+        columns = _columns(LaterFile(file, model, source, reading), model, source, {}, extras, keep)
+        show({"rows": _length(columns), "columns": columns}, [], as_json=True)
+        return
+
+    n_rows = n_escaped = 0
+
+    def parts() -> Iterator[bytes]:
+        nonlocal n_rows, n_escaped
+        for later in LaterFile.in_pieces(file, model, source, reading):
+            columns = _columns(later, model, source, source.spellings, extras, keep)
+            data, count = to_csv(columns, raw=raw, header=not n_rows)
+            n_rows, n_escaped = n_rows + _length(columns), n_escaped + count
+            yield data
+        report_notes(later.table)  # Footers come after the last row.
+        if n_escaped:
+            note(
+                f"Put an apostrophe before {counted(n_escaped, 'cell')} that a spreadsheet would "
+                "run as a formula. --raw turns this off."
+            )
+
+    if output == "-":
+        for data in parts():
+            click.echo(data, nl=False)
+    else:
+        # A fault of the input is then met before the output is touched, and is not blamed on it.
+        rest = parts()
+        write_atomically(output, chain([next(rest)], rest))
+        done = f"Wrote {counted(n_rows, 'prediction')} to {output}"
+        show({"rows": n_rows, "output": output}, [done], as_json=as_json)
+
+
+def _columns(
+    later: LaterFile,
+    model: Any,
+    source: Source,
+    spellings: dict[str, str],
+    extras: Extras,
+    keep: Sequence[str],
+) -> Columns:
+    kept, X = _kept_columns(later.table, keep), later.features()
+    columns = _predictions(model, X, spellings, proba=extras.proba)
     if extras.interval is not None:
         ends = model.predict_interval(X, extras.interval).T.tolist()
         columns |= zip(("lower", "upper"), ends, strict=True)
@@ -76,22 +115,11 @@ def run(
         raise InputError(
             f"The output has its own {listed('column', clashes)}. Rename yours to --keep it."
         )
-    if is_json_only:
-        show({"rows": len(X), "columns": kept | columns}, [], as_json=True)
-        return
+    return kept | columns
 
-    data, n_escaped = to_csv(kept | columns, raw=raw)
-    if n_escaped:
-        note(
-            f"Put an apostrophe before {counted(n_escaped, 'cell')} that a spreadsheet would run "
-            "as a formula. --raw turns this off."
-        )
-    if output == "-":
-        click.echo(data, nl=False)
-    else:
-        write_atomically(output, data)
-        done = f"Wrote {counted(len(X), 'prediction')} to {output}"
-        show({"rows": len(X), "output": output}, [done], as_json=as_json)
+
+def _length(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
 
 
 def _kept_columns(table: Table, keep: Sequence[str]) -> Columns:

@@ -64,9 +64,12 @@ class FitRequest(LabelFlags):
     categorical: tuple[str, ...]
     group: str | None
     no_proof: bool
+    scheduler: str | None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.scheduler is not None:
+            self._require_possible_on_a_cluster()
         if self.categorical and self.model != "tabular":
             raise InputError(
                 f"--model {self.model} takes numbers as they are, so it cannot use --categorical. "
@@ -86,5 +89,22 @@ class FitRequest(LabelFlags):
         if self.certify is not None and self.gated:
             raise InputError(
                 "--gated always certifies its gates, so it cannot use --certify. "
+                "Leave one of the two out."
+            )
+
+    def _require_possible_on_a_cluster(self) -> None:
+        if self.model == "tabular":
+            raise InputError(
+                "--model tabular, the default, needs the table on one machine, so it cannot use "
+                "--scheduler. Give --model gated, relu or parallel."
+            )
+        needs = {
+            "--group": self.group,
+            "--rank": self.rank,
+            f"--certify {self.certify}": self.certify in ("patterns", "global"),
+        }
+        if flag := next((flag for flag, is_given in needs.items() if is_given), None):
+            raise InputError(
+                f"{flag} needs all rows on one machine, so it cannot go with --scheduler. "
                 "Leave one of the two out."
             )

@@ -31,7 +31,7 @@ def read_target(
             f"The target {excerpt(name)} is a {kind} column, so it cannot be used for "
             f"{task or 'a fit'}. Pick another with --target, or convert it to numbers."
         )
-    task = task or (_task_of_numbers(name, present) if kind == Kind.NUMBER else CLASSIFICATION)
+    task = task or (task_of_numbers(name, present) if kind == Kind.NUMBER else CLASSIFICATION)
     if task == CLASSIFICATION:
         _check_classes(name, present, to_regress)
         if kind == Kind.NUMBER and (present % 1).any():
@@ -49,7 +49,7 @@ def label_spellings(table: Table, name: str, labels: np.ndarray, rows: pd.Index)
     return {str(label): cells[row] for row, label in firsts.items() if str(label) != cells[row]}
 
 
-def _task_of_numbers(name: str, target: pd.Series) -> str:
+def task_of_numbers(name: str, target: pd.Series) -> str:
     values = np.sort(target.unique())
     if not 2 <= len(values) <= _FEW_CLASSES or (values % 1).any():
         return REGRESSION

@@ -61,9 +61,12 @@ class Program(click.Group):
 
 
 def note(message: str) -> None:
-    click.echo(f"Note: {printable(message)}", err=True)
-    if context := click.get_current_context(silent=True):
-        context.meta.setdefault(_NOTES, []).append(message)
+    """Each piece of a long file may give cause for the same one, which is said once."""
+    context = click.get_current_context(silent=True)
+    said = context.meta.setdefault(_NOTES, {}) if context else {}
+    if message not in said:
+        said[message] = None
+        click.echo(f"Note: {printable(message)}", err=True)
 
 
 def notes_so_far() -> list[str]:

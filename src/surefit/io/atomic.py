@@ -3,33 +3,35 @@
 import os
 import secrets
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
 
 
-def write_atomically(path: StrPath, data: bytes) -> None:
+def write_atomically(path: StrPath, data: bytes | Iterable[bytes]) -> None:
     """Replace the file at `path`, keeping its permissions and any link that points to it."""
-    given = Path(path)
+    given, parts = Path(path), [data] if isinstance(data, bytes) else data
     if given.exists() and not given.is_file():
-        given.write_bytes(data)  # Renaming would destroy a device or a pipe.
+        with given.open("wb") as file:  # Renaming would destroy a device or a pipe.
+            file.writelines(parts)
         return
     destination = given.resolve()
     temporary = destination.with_name(f".surefit-{secrets.token_hex(8)}.tmp")
     try:
-        _write_and_rename(temporary, destination, data)
+        _write_and_rename(temporary, destination, parts)
     except OSError as error:
         # The user has never heard of the temporary name.
         raise OSError(error.errno, error.strerror, str(given)) from error
 
 
-def _write_and_rename(temporary: Path, destination: Path, data: bytes) -> None:
+def _write_and_rename(temporary: Path, destination: Path, parts: Iterable[bytes]) -> None:
     file = temporary.open("xb")
     try:
         with file:
             if destination.exists():
                 shutil.copymode(destination, temporary)
-            file.write(data)
+            file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(destination)

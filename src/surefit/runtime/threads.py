@@ -81,17 +81,21 @@ def own_threads(count: int) -> Iterator[None]:
         _allowed.reset(token)
 
 
+def thread_count() -> int:
+    """As many as BLAS was allowed, so that the usual limits hold for our own threads too."""
+    with _lock:
+        counts = _own_settings if _n_fits else [each.get_num_threads() for each in _libraries()]
+    return _allowed.get() or min(counts, default=os.cpu_count() or 1)
+
+
 def in_threads(
     function: Callable[[Task], Result], tasks: Sequence[Task], deadline: Deadline | None
 ) -> Iterator[Result]:
     """Results in order, up to the first that comes after the deadline.
 
-    There are as many threads as BLAS was allowed, so that the usual limits hold for these too.
     A task starts no threads of its own.
     """
-    with _lock:
-        counts = _own_settings if _n_fits else [each.get_num_threads() for each in _libraries()]
-    count = min(_allowed.get() or min(counts, default=os.cpu_count() or 1), len(tasks))
+    count = min(thread_count(), len(tasks))
     # Their names recur from pool to pool, so that scratch memory can be kept under them.
     pool = ThreadPoolExecutor(max(count, 1), thread_name_prefix="surefit")
     context = copy_context()  # It holds the flag that Ctrl-C sets.

@@ -91,7 +91,9 @@ class Curvature:
         else:
             # A preconditioner needs only a few rows for each of its columns.
             width = max(len(patterns) * design.shape[1], 1)
-            budget = 500 + 4 * width if loss.coupled else max(rows_per_column * width, _LEAST_SAMPLE)
+            budget = (
+                500 + 4 * width if loss.coupled else max(rows_per_column * width, _LEAST_SAMPLE)
+            )
             if not loss.coupled and 2 * budget > design.problem.rows.n_rows:
                 budget = np.inf
             matrix, cross, total = design.problem.rows.sum(_gram, masks, output, budget / total)

@@ -3,11 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from surefit.runtime.threads import own_threads, thread_count
 from surefit.solvers.design import Curvature, Gram
 from surefit.solvers.linear import Cholesky, spans
 
 # On long tables a sample's Gram matrix preconditions, and each iteration gains about a digit.
 _SAMPLE_ROWS_PER_COLUMN = 50
+_SHARED_BYTES = 2**31
 
 
 class Grams:
@@ -28,7 +30,10 @@ class Grams:
             outputs = range(len(self.curvature.totals))
             # With one column to a pattern, a product costs about as much as the whole matrix.
             sample = _SAMPLE_ROWS_PER_COLUMN if self.curvature.design.shape[1] > 1 else np.inf
-            self._grams = [self.curvature.gram(patterns, each, sample) for each in outputs]
+            # Each thread holds a block's matrix, its own sum, and that sum's successor.
+            room = _SHARED_BYTES // (24 * (len(patterns) * self.curvature.design.shape[1]) ** 2 + 1)
+            with own_threads(max(min(thread_count(), room), 1)):
+                self._grams = [self.curvature.gram(patterns, each, sample) for each in outputs]
         return self._grams[output], np.searchsorted(self._patterns, patterns)
 
 

@@ -38,7 +38,7 @@ class Batch(NamedTuple):
 def collect(batches: Iterable[Batch], width: int) -> tuple[list[RawColumn], Sequence[int]]:
     """The columns of batches that all have this width, and each row's line number."""
     blocks: list[list[str]] = [[] for _ in range(width)]
-    lines = array("i")
+    lines = array("q")
     pending: list[str] = []
     size = 0
 

@@ -13,6 +13,7 @@ class Format(StrEnum):
     PARQUET = "Parquet"
 
 
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")  # Only in a folder do names decide.
 SAVE_AS = "Save the table as CSV, xlsx or Parquet."
 
 _BINARY = {Format.XLSX: rb"PK\x03\x04", Format.PARQUET: rb"PAR[1E][\x00-\x1f]"}

@@ -28,18 +28,59 @@ def lay_out(
     notes: Notes,
 ) -> Grid:
     """`n_lines` is no less than the number of records."""
+    heading, rows = _heading_and_rows(batches, origin, options, known, notes)
+    limits.check_shape(n_lines - (heading.header is not None), heading.width)
+    return _grid(rows, heading, origin, options, known, notes)
+
+
+def lay_out_in_pieces(
+    batches: Iterator[Batch],
+    n_cells: int,
+    origin: Origin,
+    options: ReadOptions,
+    known: Schema,
+    notes: Notes,
+) -> Iterator[Grid]:
+    """Grids of about `n_cells` each, under one heading."""
+    heading, rows = _heading_and_rows(batches, origin, options, known, notes)
+    yield _grid(_first_rows(rows, n_cells), heading, origin, options, known, notes)
+    for first in rows:
+        piece = _first_rows(chain([first], rows), n_cells)
+        yield _grid(piece, heading, origin, options, known, notes)
+
+
+def _first_rows(rows: Iterator[Batch], n_cells: int) -> Iterator[Batch]:
+    for batch in rows:
+        yield batch
+        n_cells -= len(batch.cells) + len("".join(batch.cells)) // limits.CHARACTERS_LIKE_A_CELL
+        if n_cells <= 0:
+            return
+
+
+def _heading_and_rows(
+    batches: Iterator[Batch], origin: Origin, options: ReadOptions, known: Schema, notes: Notes
+) -> tuple[Heading, Iterator[Batch]]:
     head, taken = _take_head(batches)
     if not head:
         raise InputError("The file is empty. Check the path, or export the table again.")
     heading = _heading(head, options, known)
-    limits.check_shape(n_lines - (heading.header is not None), heading.width)
     for line, cells in heading.skipped[:3]:
         notes.on_line(line, f"skipped above the table: {excerpt(' '.join(cells).strip())}.")
     for line, _ in heading.skipped[3:]:
         notes.on_line(line, "skipped above the table.")
-
     below = chain((row for row in taken if row.line >= heading.first_row_line), batches)
-    columns, lines = collect(body_rows(below, heading, origin.separator, notes), heading.width)
+    return heading, body_rows(below, heading, origin.separator, notes)
+
+
+def _grid(
+    rows: Iterator[Batch],
+    heading: Heading,
+    origin: Origin,
+    options: ReadOptions,
+    known: Schema,
+    notes: Notes,
+) -> Grid:
+    columns, lines = collect(rows, heading.width)
     if not lines:
         raise InputError(
             "The file has column names but no rows. Export it again, or give --no-header if its "

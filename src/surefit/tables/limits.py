@@ -9,6 +9,7 @@ MAX_ROWS = 20_000_000
 MAX_COLUMNS = 50_000
 MAX_CELLS = 100_000_000
 MAX_SHEET_CELLS = 10_000_000
+CHARACTERS_LIKE_A_CELL = 64  # In the memory that a piece of a table takes.
 
 _TAKE_FEWER = "Use a sample of its rows, or split it."
 
@@ -33,6 +34,13 @@ def check_shape(rows: int, columns: int) -> None:
 def check_cells(cells: int) -> None:
     if cells > MAX_CELLS:
         raise InputError(f"The table has more than the limit of {MAX_CELLS:,} cells. {_TAKE_FEWER}")
+
+
+def line_too_long() -> InputError:
+    return InputError(
+        f"The file has a line longer than the limit of {MAX_LINE_LENGTH:,} bytes. "
+        "Put each row on a line of its own."
+    )
 
 
 def check_cell_length(length: int, place: str) -> None:

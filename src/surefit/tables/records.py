@@ -19,6 +19,7 @@ from surefit.tables.options import SEPARATOR_NAMES
 from surefit.tables.text import lines_of
 
 _CHUNK_LENGTH = 2**15
+_LOOK_AHEAD = 2**21  # Characters. A record of several lines that is longer is refused.
 _SAMPLE_LINES = 120
 _SAMPLE_LENGTH = 6000
 _PADDED_NUMBERS = re.compile(r"\d\.? {2,}[-+.\d]")
@@ -82,14 +83,32 @@ def split_records(text: str, separator: str, notes: Notes) -> Iterator[Batch]:
     """Every record, empty ones included."""
     if separator == " ":
         text, separator = _without_padding(text, notes)
-    start, number = 0, 1
-    while start < len(text):
+    yield from _split_up_to(text, len(text), separator, 1)
+
+
+def split_stream(texts: Iterable[str], separator: str) -> Iterator[Batch]:
+    """The same for runs of whole lines. A record is split only once all of it must have come."""
+    rest, number = "", 1
+    for text in texts:
+        text = rest + text
+        start, number = yield from _split_up_to(text, len(text) - _LOOK_AHEAD, separator, number)
+        rest = text[start:]
+    yield from _split_up_to(rest, len(rest), separator, number)
+
+
+def _split_up_to(
+    text: str, stop: int, separator: str, number: int
+) -> Generator[Batch, None, tuple[int, int]]:
+    """A chunk at a time, until one ends past `stop`. Returns the position and the line there."""
+    start = 0
+    while start < stop:
         end = text.find("\n", start + _CHUNK_LENGTH) + 1 or len(text)
         if batch := _split_regular(text[start : end - 1], separator, number):
             yield batch
             start, number = end, number + batch.n_rows
         else:
             start, number = yield from _split_singly(text, start, end, separator, number)
+    return start, number
 
 
 def _without_padding(text: str, notes: Notes) -> tuple[str, str]:

@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import Literal
 
 import pandas as pd
@@ -10,8 +11,10 @@ import pandas as pd
 from surefit.tables.columns import ColumnReader, text_series
 from surefit.tables.conventions import Conventions
 from surefit.tables.footers import summary_in_last_row
+from surefit.tables.grid import Grid
 from surefit.tables.notes import Notes
 from surefit.tables.options import ReadOptions
+from surefit.tables.pieces import read_pieces, require_same_conventions
 from surefit.tables.reading import read_grid
 from surefit.tables.schema import ColumnType, Schema
 
@@ -23,16 +26,33 @@ class Table:
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], options: ReadOptions, known: Schema | None = None
+        self,
+        source: str | os.PathLike[str] | Grid,
+        options: ReadOptions,
+        known: Schema | None = None,
+        notes: Notes | None = None,
     ) -> None:
-        known = known or Schema()
-        self.notes = Notes()
-        self.grid = read_grid(path, options, known, self.notes)
+        known, self.notes = known or Schema(), notes or Notes()
+        self.grid = (
+            source if isinstance(source, Grid) else read_grid(source, options, known, self.notes)
+        )
         self.names = list(self.grid.columns)
         self.types: dict[str, ColumnType] = {}
         self._sheet = None if options.sheet is None else self.grid.origin.sheet
         self._conventions = Conventions(self.grid, options, known)
         self._reader = ColumnReader(self.grid, self._conventions, self.notes)
+
+    @classmethod
+    def in_pieces(cls, path: str, options: ReadOptions, known: Schema) -> Iterator["Table"]:
+        """A file of any length, a few rows at a time. Each piece follows the last's conventions."""
+        notes, before = Notes(), None
+        for grid in read_pieces(path, options, known, notes):
+            table = cls(grid, options, known, notes)
+            if before is not None:
+                require_same_conventions(before, table.schema)
+            yield table
+            before = table.schema
+            known = replace(known, decimal=before.decimal, dayfirst=before.dayfirst)
 
     def infer(self, names: Iterable[str], categorical: Collection[str] = ()) -> pd.DataFrame:
         """These columns, each in the type that its cells suggest."""
@@ -87,7 +107,7 @@ def read_table(
     Parameters
     ----------
     path : str or path
-        The file, or "-" for standard input.
+        The file, a folder of Parquet files, or "-" for standard input.
     encoding : str, optional
         By default UTF-8, UTF-16 and Western European files are recognised.
     separator : str, optional

@@ -22,9 +22,7 @@ def decode(data: bytes, encoding: str | None, notes: Notes) -> tuple[str, str]:
         try:
             return data.decode(encoding), encoding
         except (LookupError, ValueError) as error:
-            raise InputError(
-                f"The file cannot be decoded ({error}). Give another --encoding, such as utf-8."
-            ) from None
+            raise undecodable(error) from None
     match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
     if match is None:
         raise InputError(
@@ -37,6 +35,12 @@ def decode(data: bytes, encoding: str | None, notes: Notes) -> tuple[str, str]:
             "If its letters look wrong, give its --encoding."
         )
     return str(match), match.encoding
+
+
+def undecodable(error: Exception) -> InputError:
+    return InputError(
+        f"The file cannot be decoded ({error}). Give another --encoding, such as utf-8."
+    )
 
 
 def clean_lines(text: str, notes: Notes) -> str:

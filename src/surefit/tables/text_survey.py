@@ -43,10 +43,7 @@ class TextSurvey:
         ends = [end for end in map(block.find, b"\n\r") if end >= 0]
         self._open_line += block[: min(ends, default=len(block))]
         if len(self._open_line) > limits.MAX_LINE_LENGTH:
-            raise InputError(
-                f"The file has a line longer than the limit of {limits.MAX_LINE_LENGTH:,} bytes. "
-                "Put each row on a line of its own."
-            )
+            raise limits.line_too_long()
         if ends:
             is_long = len(self._open_line) > limits.MAX_CELL_LENGTH
             if is_long and self._size > _LARGE_FILE and self._n_tried < _LONG_LINES_TRIED:

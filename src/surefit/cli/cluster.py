@@ -1,0 +1,146 @@
+"""`--scheduler`: Parquet files that the workers of a Dask cluster read for themselves."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.cli.terminal import note
+from surefit.runtime.errors import InputError
+from surefit.runtime.extras import import_extra
+from surefit.tables.notes import Notes, excerpt, listed
+from surefit.tables.parquet_files import holds_text, open_alike, parquet_files_in, refusing_damage
+from surefit.tables.text import clean
+
+_CONNECTING_SECONDS = 10
+_WAITING_SECONDS = 60
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    distributed = import_extra("distributed", purpose="--scheduler")
+    try:
+        client = distributed.Client(address, timeout=_CONNECTING_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {excerpt(address)}. Start one with `dask scheduler`, "
+            "and give the address that it prints."
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_WAITING_SECONDS)
+        except TimeoutError:
+            raise InputError(
+                f"The scheduler had no worker for {_WAITING_SECONDS} s. Start some with "
+                "`dask worker ADDRESS`."
+            ) from None
+        yield client
+
+
+@dataclass(frozen=True)
+class RowGroup:
+    file: Path
+    index: int
+    n_rows: int
+
+    def read(self, names: list[str]) -> Any:
+        import pyarrow.parquet as pq
+
+        with refusing_damage(), pq.ParquetFile(self.file) as file:
+            table = file.read_row_group(self.index, columns=names, use_threads=False)
+        if gaps := [name for name in names if table[name].null_count]:
+            raise InputError(
+                f"{self.file} has empty cells in the {listed('column', gaps)}. With --scheduler "
+                "every cell is needed: fill them in, or leave those rows out."
+            )
+        return table
+
+
+class ParquetColumns:
+    """Lazy arrays of a file or folder, with the rows in the order in which a table has them."""
+
+    def __init__(self, path: str) -> None:
+        import_extra("pyarrow", purpose="Reading a Parquet file")
+        if not (Path(path).is_dir() or _is_parquet(Path(path))):
+            raise InputError(
+                "With --scheduler, FILE must be a Parquet file or a folder of them, at a path that "
+                "the workers can read too."
+            )
+        notes = Notes()
+        files = parquet_files_in(path, notes) if Path(path).is_dir() else [Path(path)]
+        self._groups: list[RowGroup] = []
+        with refusing_damage():
+            for name, file in zip(files, open_alike(files), strict=True):
+                sizes = (file.metadata.row_group(at).num_rows for at in range(file.num_row_groups))
+                self._groups += [
+                    RowGroup(name.resolve(), *own) for own in enumerate(sizes) if own[1]
+                ]
+                self._fields = {clean(each.name, notes).strip(): each for each in file.schema_arrow}
+        for message in notes.take():
+            note(message)
+        if not self._groups:
+            raise InputError("The Parquet files have no rows. Export them again.")
+        self.n_rows = sum(group.n_rows for group in self._groups)
+
+    def holds_text(self, name: str) -> bool:
+        return holds_text(self._field(name))
+
+    def numbers(self, names: list[str]) -> Any:
+        """A matrix in float64."""
+        from pyarrow import types
+
+        tests = types.is_integer, types.is_floating, types.is_boolean, types.is_decimal
+        fields = {name: self._field(name) for name in names}
+        if others := [name for name in names if not any(t(fields[name].type) for t in tests)]:
+            raise InputError(
+                f"With --scheduler a column must be stored as numbers, unlike the "
+                f"{listed('column', others)}. Convert it, or use --drop."
+            )
+        read = partial(_numbers, [fields[name].name for name in names])
+        return self._lazy(read, (len(names),), np.float64)
+
+    def labels(self, name: str) -> Any:
+        """Text and booleans as they are, and anything else as numbers."""
+        field = self._field(name)
+        if self.holds_text(name):
+            return self._lazy(partial(_texts, field.name), (), object)
+        numbers = self.numbers([name])[:, 0]
+        return numbers.astype(bool) if field.type == "bool" else numbers
+
+    def _field(self, name: str) -> Any:
+        if name not in self._fields:
+            raise InputError(
+                f"The files lack the column {excerpt(name)}; they have the "
+                f"{listed('column', list(self._fields))}. Give the training files."
+            )
+        return self._fields[name]
+
+    def _lazy(self, read: Any, shape: tuple[int, ...], dtype: type) -> Any:
+        import dask.array as da
+        from dask import delayed
+
+        tasks = ((delayed(partial(read, group))(), group.n_rows) for group in self._groups)
+        return da.concatenate([da.from_delayed(task, (n, *shape), dtype) for task, n in tasks])
+
+
+def _is_parquet(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def _numbers(names: list[str], group: RowGroup) -> NDArray:
+    table = group.read(names)
+    return np.column_stack([table[name].to_numpy().astype(np.float64) for name in names])
+
+
+def _texts(name: str, group: RowGroup) -> NDArray:
+    cells = group.read([name])[name].cast("large_string").to_numpy()
+    distinct, places = np.unique(cells, return_inverse=True)
+    return np.array([clean(each, Notes()).strip() for each in distinct], dtype=object)[places]

@@ -1,0 +1,116 @@
+"""The training files of a fit on a cluster: their roles, their task and their held-out scores."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
+
+from surefit.cli.cluster import ParquetColumns
+from surefit.cli.examples import Examples, as_labels
+from surefit.cli.names import find_column, find_target
+from surefit.cli.requests import FitRequest, LabelFlags
+from surefit.cli.source import Source
+from surefit.cli.task import CLASSIFICATION, REGRESSION, task_of_numbers
+from surefit.cli.training_file import TrainingFile, find_roles
+from surefit.runtime.errors import InputError
+from surefit.tables.notes import excerpt
+from surefit.tables.options import ReadOptions
+from surefit.tables.schema import ColumnType, Kind, Schema
+from surefit.tables.table import Table
+from surefit.tabular.metrics import Scores
+from surefit.tabular.targets import ClassTarget, ScaledTarget, Target
+
+_MOST_CLASSES = 1000
+_MOST_HELD_OUT = 100_000
+_SAMPLE_TO_GUESS_TASK = 1000
+
+
+def read_on_cluster(path: str, request: FitRequest, options: ReadOptions) -> TrainingFile:
+    """The examples are Dask arrays. Only the first rows are read here, for names and types."""
+    columns, start = ParquetColumns(path), next(Table.in_pieces(path, options, Schema()))
+    roles = find_roles(start.names, request)
+    X, y = columns.numbers(roles.features), columns.labels(roles.target)
+    weight = None if roles.weight is None else columns.numbers([roles.weight])[:, 0]
+    y, task = _target_and_task(y, roles.target, request.task)
+    start.infer([*roles.features, roles.target])
+    if columns.holds_text(roles.target):
+        start.types[roles.target] = ColumnType(Kind.TEXT)
+    parts = roles.target, roles.weight, None, roles.dropped
+    source = Source(roles.features, start.schema, *parts, options, rows=columns.n_rows)
+    return TrainingFile(Examples(X, y, weight), None, [], task, source)
+
+
+def examples_on_cluster(path: str, source: Source, flags: LabelFlags) -> Examples:
+    """The training rows again, for a fitted model."""
+    columns = ParquetColumns(path)
+    names = next(Table.in_pieces(path, ReadOptions(), source.schema)).names
+    target = find_target(flags, names) or source.target
+    if target is None:
+        raise InputError("The model does not know its target's name. Give --target.")
+    weight = find_column(flags.weight, names, "--weight") if flags.weight else source.weight
+    weights = None if weight is None else columns.numbers([weight])[:, 0]
+    return Examples(columns.numbers(source.features), columns.labels(target), weights)
+
+
+def _target_and_task(y: Any, name: str, task: str | None) -> tuple[Any, str]:
+    from dask import compute, delayed
+
+    is_number = y.dtype.kind == "f"
+    if task == REGRESSION:
+        if not is_number:
+            raise InputError(
+                f"The target {excerpt(name)} is not stored as numbers, so it cannot be used for "
+                "regression. Pick another with --target, or convert it."
+            )
+        return y, task
+    values = np.unique(np.concatenate(compute(*map(delayed(_few_distinct), y.to_delayed()))))
+    if task is None and is_number:
+        sample = np.resize(values, max(min(len(y), _SAMPLE_TO_GUESS_TASK), len(values)))
+        if task_of_numbers(name, pd.Series(sample)) == REGRESSION:
+            return y, REGRESSION
+    if len(values) > _MOST_CLASSES or (is_number and (values % 1).any()):
+        raise InputError(
+            f"The target {excerpt(name)} has fractions, or more than {_MOST_CLASSES:,} different "
+            "values, so it cannot hold classes. Pick another, or use --task regression."
+        )
+    return y.astype(as_labels(values).dtype), CLASSIFICATION
+
+
+def _few_distinct(values: NDArray) -> NDArray:
+    return np.unique(values)[: _MOST_CLASSES + 1]
+
+
+def held_out_on_cluster(estimator: Any, examples: Examples, seed: int) -> tuple[Scores, Scores]:
+    """Fit without a random fifth of the rows, or a sample if that is less, and score on those."""
+    import dask.array as da
+
+    X, y, n_rows = examples.X, da.asarray(examples.y), len(examples.y)
+    weight = da.ones(n_rows, chunks=y.chunks) if examples.weight is None else examples.weight
+    count = min(n_rows // 5, _MOST_HELD_OUT)
+    # The trivial guess needs only a sample of the other rows.
+    drawn = np.random.default_rng(seed).choice(n_rows, min(5 * count, n_rows), replace=False)
+    held, known = np.sort(drawn[:count]), np.sort(drawn[count:])
+    if not count:
+        return {}, {}
+    rows, truth, shares, *seen = da.compute(X[held], y[held], weight[held], y[known], weight[known])
+    target: Target = ScaledTarget(centre=0.0, scale=1.0)
+    if is_classifier(estimator):
+        classes = np.unique(np.concatenate([truth, seen[0]]))
+        target = ClassTarget(classes, np.ones(len(classes)))
+    if not shares.any() or not target.can_learn(target.encode(seen[0][seen[1] > 0])):
+        return {}, {}
+    is_held = da.arange(n_rows, chunks=y.chunks).map_blocks(np.isin, held, dtype=bool)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        estimator.fit(X, y, sample_weight=weight * ~is_held)
+    if isinstance(target, ClassTarget):
+        classes = np.union1d(target.classes, estimator.classes_)
+        target = replace(target, classes=classes, class_weights=np.ones(len(classes)))
+        estimator.classes_ = target.encode(estimator.classes_)
+    outputs, truth = target.outputs(estimator, rows), target.encode(truth)
+    trivial = np.broadcast_to(target.trivial_output(target.encode(seen[0]), seen[1]), outputs.shape)
+    return target.scores(truth, outputs, shares), target.scores(truth, trivial, shares)
