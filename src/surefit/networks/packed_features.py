@@ -52,7 +52,7 @@ class PackedFeatures:
         return by_mask.reshape(self.n_masks, len(X) * _LANES, -1)[:, : self._n_columns]
 
     def gram(self, chosen: NDArray, weight: NDArray) -> NDArray:
-        if not len(used := np.flatnonzero(weight)):
+        if not len(used := np.flatnonzero(weight)) or not len(chosen):
             return np.zeros((len(chosen) * self._n_columns,) * 2)
         X = read(self._source[used, :]) * np.sqrt(weight[used])[:, None]
         return packed_gram(self._codes[used], chosen, X)

@@ -31,7 +31,7 @@ def open_unpacked(
     """A stream that can be rewound. If `limited`, the limit on a table's size holds already."""
     stream = _open_seekable(path, stack, limited)
     if _start(stream).startswith(b"\x1f\x8b"):
-        stream = cast(IO[bytes], stack.enter_context(gzip.open(stream, "rb")))
+        stream = cast(IO[bytes], stack.enter_context(gzip.open(stream, "rb")))  # noqa: SIM115
     return stream, recognise(_start(stream))
 
 
@@ -62,7 +62,7 @@ def _open_seekable(path: str | os.PathLike[str], stack: ExitStack, limited: bool
         stream: IO[bytes] = sys.stdin.buffer
     else:
         file = Path(path).expanduser()
-        stream = stack.enter_context(file.open("rb"))  # noqa: SIM115
+        stream = stack.enter_context(file.open("rb"))
         if file.is_file():
             limits.check_bytes(limited * file.stat().st_size)
             return stream
