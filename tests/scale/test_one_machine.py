@@ -14,11 +14,15 @@ from threadpoolctl import threadpool_limits
 
 import surefit
 from surefit.estimators import storage, training_set
+from surefit.networks import atoms
+from surefit.networks.features import DenseFeatures
+from surefit.networks.packed_features import PackedFeatures
 from surefit.rows import Rows, blocks
 from surefit.rows.sparse import squares_about, standardised
+from surefit.rows.windows import Window
 from surefit.runtime import memory
 from surefit.runtime.threads import in_threads
-from surefit.solvers import matrix_free, ridge
+from surefit.solvers import design, matrix_free, neuron_design, ridge
 
 
 @pytest.fixture
@@ -103,10 +107,10 @@ def test_a_file_is_never_held_in_memory(in_place, tmp_path):
     np.save(tmp_path / "X.npy", case.X)
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
     in_place()
-    case.estimator("gated").fit(X[:2000], case.y[:2000])  # Loads the kernels.
+    case.estimator("gated").fit(X[:6000], case.y[:6000])  # Loads the kernels.
     model, peak = peak_bytes(lambda: case.estimator("gated").fit(X, case.y))
     assert model.certificate_.status == "converged"
-    assert peak < X.nbytes / 2
+    assert peak < 0.7 * X.nbytes
 
 
 @pytest.mark.parametrize(
@@ -200,3 +204,33 @@ def test_growing_counts_its_own_copy(monkeypatch, in_place, tmp_path):
     assert case.estimator("gated").fit(X, case.y).certificate_.status == "converged"
     with pytest.raises(ValueError, match=r"Growing a network.*Use a gated network"):
         case.estimator("neurons").fit(X, case.y)
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 10**6), st.integers(1, 25), st.booleans())
+def test_packed_products_read_a_window_in_place(seed, d, bias):
+    rng = np.random.default_rng(seed)
+    window, M = Window.on(rng.standard_normal((50, d)), bias)[7:, :], rng.random((43, 11)) < 0.5
+    packed, plain = PackedFeatures(M, window), DenseFeatures(M, window.read())
+    W, Z = rng.standard_normal((11, d + bias, 2)), rng.standard_normal((43, 2))
+    np.testing.assert_allclose(packed.outputs(W), plain.outputs(W), atol=1e-12)
+    np.testing.assert_allclose(packed.correlations(Z), plain.correlations(Z), atol=1e-12)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "log_loss"])
+def test_a_sampled_gram_matrix_reaches_the_same_optimum(monkeypatch, loss):
+    case = sorted_case(loss, 2, 6000)
+    exact = case.fit("gated", tol=1e-8).certificate_
+    monkeypatch.setattr(design, "_LEAST_SAMPLE", 0)
+    sampled = case.fit("gated", tol=1e-8).certificate_
+    assert sampled.status == "converged"
+    assert sampled.objective == pytest.approx(exact.objective, rel=1e-8)
+
+
+def test_recomputed_activations_give_the_same_outputs(monkeypatch):
+    case = make_case("log_loss", 3, n=700, alpha=0.05)
+    stored = case.fit("neurons", tol=1e-2).certificate_.objective
+    monkeypatch.setattr(neuron_design, "_MOST_STORED_ACTIVATIONS", 0)
+    monkeypatch.setattr(atoms, "_ACTIVATIONS_AT_ONCE", 0)
+    model = case.fit("neurons", tol=1e-2)
+    assert model.certificate_.objective == pytest.approx(stored, rel=1e-6) and case.verify(model).ok

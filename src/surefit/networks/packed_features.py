@@ -24,32 +24,52 @@ class PackedFeatures:
         self.n_masks = M.shape[1]
         self._codes = np.ascontiguousarray(np.packbits(M, axis=1, bitorder="little"))
         self._source, self._n_columns = X, X.shape[1]
-        # Rows in a file are laid out afresh for each product, so that they need no memory.
-        self._kept = None if is_mapped(X) else _in_lanes(self.X)
+        # Where X's layout allows, whole vectors of columns are read in place, and the rest copied.
+        self._plain = X.plain() if isinstance(X, Window) else None
+        self._n_plain = 0 if self._plain is None else self._plain.shape[1] // _LANES
+        # Rows in a file are copied afresh for each product, so that they need no memory.
+        self._kept = None if is_mapped(X) else self._copied()
 
     @property
     def X(self) -> NDArray:
         return read(self._source)
 
-    def _lanes(self) -> NDArray:
-        """Columns in groups of one vector each: (groups, n, lanes)."""
-        return _in_lanes(self.X) if self._kept is None else self._kept
+    def _copied(self) -> NDArray:
+        if self._plain is None:
+            return _in_lanes(self.X)
+        rest = self._plain[:, _LANES * self._n_plain :]
+        return _in_lanes(rest, ones=self._n_columns > self._plain.shape[1])
+
+    def _groups(self) -> list[tuple[slice, NDArray, tuple[int, int]]]:
+        """Runs of groups of columns: which, their numbers, and a group's and a row's stride."""
+        copied = self._copied() if self._kept is None else self._kept
+        runs = [
+            (slice(self._n_plain, None), copied.reshape(-1), (_LANES * len(self._codes), _LANES))
+        ]
+        if self._plain is not None:
+            runs += [
+                (slice(self._n_plain), self._plain.reshape(-1), (_LANES, self._plain.shape[1]))
+            ]
+        return runs
 
     def outputs(self, W: NDArray) -> NDArray:
-        padded = np.zeros((8 * self._codes.shape[1], W.shape[1]))
-        outputs, tables, X = np.zeros((W.shape[2], len(self._codes))), _tables(), self._lanes()
+        padded, runs = np.zeros((8 * self._codes.shape[1], W.shape[1])), self._groups()
+        outputs, tables = np.zeros((W.shape[2], len(self._codes))), _tables()
         for output, column in enumerate(outputs):
             padded[: self.n_masks] = W[:, :, output]
-            _add_outputs(self._codes, X, _in_lanes(padded), tables, column)
+            weights = _in_lanes(padded)
+            for own, X, strides in runs:
+                _add_outputs(self._codes, X, strides, weights[own], tables, column)
         return outputs.T
 
     def correlations(self, Z: NDArray) -> NDArray:
-        X, tables = self._lanes(), _tables()
-        sums = np.empty((Z.shape[1], len(X), 8 * self._codes.shape[1], _LANES))
+        runs, tables, n_groups = self._groups(), _tables(), -(-self._n_columns // _LANES)
+        sums = np.empty((Z.shape[1], n_groups, 8 * self._codes.shape[1], _LANES))
         for output, column in enumerate(np.array(Z.T, order="C")):
-            _correlate(self._codes, X, column, tables, sums[output])
+            for own, X, strides in runs:
+                _correlate(self._codes, X, strides, column, tables, sums[output, own])
         by_mask = sums[:, :, : self.n_masks].transpose(2, 1, 3, 0)
-        return by_mask.reshape(self.n_masks, len(X) * _LANES, -1)[:, : self._n_columns]
+        return by_mask.reshape(self.n_masks, n_groups * _LANES, -1)[:, : self._n_columns]
 
     def gram(self, chosen: NDArray, weight: NDArray) -> NDArray:
         if not len(used := np.flatnonzero(weight)) or not len(chosen):
@@ -62,9 +82,13 @@ class PackedFeatures:
         return ((self._codes.take(chosen // 8, axis=1) >> shifts) & 1).view(bool)
 
 
-def _in_lanes(matrix: NDArray) -> NDArray:
-    grouped = aligned_zeros((-(-matrix.shape[1] // _LANES), len(matrix), _LANES), np.float64)
-    for group, start in zip(grouped, range(0, matrix.shape[1], _LANES), strict=True):
+def _in_lanes(matrix: NDArray, *, ones: bool = False) -> NDArray:
+    """Columns in groups of one vector each, (groups, n, lanes), and then any column of ones."""
+    n, d = matrix.shape
+    grouped = aligned_zeros((-(-(d + ones) // _LANES), n, _LANES), np.float64)
+    if ones:
+        grouped[-1, :, d % _LANES] = 1
+    for group, start in zip(grouped, range(0, d, _LANES), strict=False):
         columns = matrix[:, start : start + _LANES]
         group[:, : columns.shape[1]] = columns
     return grouped
@@ -75,9 +99,11 @@ def _tables() -> NDArray:
 
 
 @kernel
-def _add_outputs(codes: NDArray, X: NDArray, W: NDArray, tables: NDArray, out: NDArray) -> None:
+def _add_outputs(
+    codes: NDArray, X: NDArray, strides: tuple, W: NDArray, tables: NDArray, out: NDArray
+) -> None:
     n, n_bytes = codes.shape
-    for group in range(len(X)):
+    for group in range(len(W)):
         for first in range(0, n_bytes, _BYTES_AT_ONCE):
             count = min(_BYTES_AT_ONCE, n_bytes - first)
             for byte in range(count):
@@ -91,19 +117,21 @@ def _add_outputs(codes: NDArray, X: NDArray, W: NDArray, tables: NDArray, out: N
                 for byte in range(count):
                     code = 256 * byte + codes[row, np.uintp(first + byte)]
                     slope = add(slope, load(tables, code * _LANES))
-                out[row] += total(times(slope, load(X, (group * n + row) * _LANES)))
+                out[row] += total(times(slope, load(X, group * strides[0] + row * strides[1])))
 
 
 @kernel
-def _correlate(codes: NDArray, X: NDArray, z: NDArray, tables: NDArray, out: NDArray) -> None:
+def _correlate(
+    codes: NDArray, X: NDArray, strides: tuple, z: NDArray, tables: NDArray, out: NDArray
+) -> None:
     n, n_bytes = codes.shape
-    for group in range(len(X)):
+    for group in range(len(out)):
         for first in range(0, n_bytes, _BYTES_AT_ONCE):
             count = min(_BYTES_AT_ONCE, n_bytes - first)
             for code in range(256 * count):
                 store(tables, code * _LANES, splat(0.0))
             for row in range(n):
-                product = times(splat(z[row]), load(X, (group * n + row) * _LANES))
+                product = times(splat(z[row]), load(X, group * strides[0] + row * strides[1]))
                 for byte in range(count):
                     at = (256 * byte + codes[row, np.uintp(first + byte)]) * _LANES
                     store(tables, at, add(load(tables, at), product))

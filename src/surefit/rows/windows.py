@@ -32,6 +32,14 @@ class Window:
             return replace(self, rows=rows[chosen])
         return replace(self, rows=rows.start + chosen if isinstance(rows, range) else rows[chosen])
 
+    def plain(self) -> NDArray | None:
+        """The rows without their ones, if they already lie one after another in float64."""
+        table, rows = self.table, self.rows
+        if not (isinstance(table, np.ndarray) and isinstance(rows, range)):
+            return None
+        is_plain = table.dtype == np.float64 and table.flags.c_contiguous and table.flags.aligned
+        return table[rows.start : rows.stop] if is_plain else None
+
     def read(self) -> NDArray:
         """A copy in float64."""
         rows, X = self.rows, np.empty(self.shape)
