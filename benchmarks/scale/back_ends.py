@@ -48,10 +48,10 @@ def agreement(n_rows: int) -> Iterator[str]:
     tensors = {f"torch, {at}": [torch.tensor(each, device=at) for each in rows] for at in devices}
     with _cluster(2) as client:
         containers = {"NumPy": rows, **tensors, "Dask": _sharded(client, n_rows // 100)}
-        for kind in (gated, grown):
+        for kind, alpha in ((gated, 1e-3), (grown, 1e-2)):
             objectives = []
             for name, data in containers.items():
-                seconds = timed_fit(model := kind(), *data)
+                seconds = timed_fit(model := kind(alpha=alpha), *data)
                 objectives.append(model.certificate_.objective)
                 yield (
                     f"{kind.__name__}, {name}: {objectives[-1] / objectives[0] - 1:+.1e} from "
