@@ -29,6 +29,10 @@ _SMALL_ALPHA = 0.002  # Above it, a path that gains nothing may only have yet to
 _RELATIVE_GAIN = 0.002
 _ABSOLUTE_GAIN = 1e-6
 
+# Short rounds hide the harm of a tiny alpha. A converged network buys neurons for the noise, whose
+# price is about this times its spread over the root of the rows.
+_NOISE_PRICE = 0.12
+
 
 class PathStep(NamedTuple):
     """`error` is the held-out mean squared error of the scaled target, or the Brier score."""
@@ -115,6 +119,9 @@ def choose_alpha(
             failures += 1
         is_overfitted = alpha < _SMALL_ALPHA and error > _OVERFITTED * least_error + _SLIGHT
         if failures == _PATIENCE or is_overfitted or deadline.expired:
+            break
+        noise_price = _NOISE_PRICE * math.sqrt(least_error / len(held_out.splits[0].train))
+        if path.style.converges and given is None and alpha < noise_price:
             break
     return choice
 

@@ -12,6 +12,7 @@ class Style:
     `trend` is the gain of a z-score, and `curves` that of all a column's bins together. The gain
     of a hat is its Brownian one to the power `smoothness`. `relevance` is how far each round moves
     the gains towards the inputs in use. `robust` asks for the Huber loss or the squared hinge.
+    If the member `converges` after its path, it needs more penalty than the path suggests.
     """
 
     name: str
@@ -24,6 +25,7 @@ class Style:
     whitened: bool = False
     relevance: float = 0.25
     robust: bool = False
+    converges: bool = False
 
 
 # With little time, or few rows, only the first are tried.
@@ -40,4 +42,4 @@ STYLES = (
 STYLES_WITHOUT_CURVES = tuple(each for each in STYLES if each.name in ("gentle", "linear"))
 
 # For the scopes whose proofs need few inputs.
-PLAIN = Style("plain", 0.025, relevance=0.0)
+PLAIN = Style("plain", 0.025, relevance=0.0, converges=True)
