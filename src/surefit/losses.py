@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq
 
 from surefit.rows import Array, Block, RowBlocks, namespace
+from surefit.rows.arrays import column_sums
 from surefit.rows.blocks import first
 
 # A residual is recovered from a dual variable by one division, so limits hold only to rounding.
@@ -57,7 +58,7 @@ class Loss(ABC):
         """The sums over rows that `balance` needs."""
         xp = namespace(R)
         positive = xp.where(R > 0, R, 0.0)
-        sums = [xp.sum(weight * part, axis=0) for part in (positive, positive - R)]
+        sums = [column_sums(weight * part) for part in (positive, positive - R)]
         return xp.stack(sums)
 
     def balance(self, R: Array, Y: Array, sums: Array | None) -> Array:
@@ -208,7 +209,7 @@ class Softmax(Loss):
     def imbalance(self, R: Array, Y: Array, weight: Array) -> Array:
         xp = namespace(R)
         R = _close_rows(R, Y)
-        return xp.stack([xp.sum(weight * R, axis=0), xp.sum(weight * (Y - R), axis=0)])
+        return xp.stack([column_sums(weight * R), column_sums(weight * (Y - R))])
 
     def balance(self, R: Array, Y: Array, sums: Array | None) -> Array:
         if sums is None:

@@ -134,3 +134,21 @@ def test_records_do_not_depend_on_where_the_text_is_cut(monkeypatch, rows):
         )
     )
     assert cut == whole
+
+
+def test_a_decimal_mark_that_was_assumed_may_not_change(surefit, in_pieces, long):
+    surefit("fit - --model gated -o whole.surefit", stdin="a,y\n" + "1,2\n2,3\n4,4\n" * 3)
+    Path("late.tsv").write_text("a\tb\n" + "1.234\tx\n" * 900 + "1.234,5\tx\n")
+    in_pieces()
+    assert "--decimal" in surefit("predict whole.surefit late.tsv -o out.csv", code=2).stderr
+    assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize(("damaged", "code"), [(slice(500), 0), (slice(1000), 2)])
+def test_damage_is_judged_on_the_whole_file(surefit, in_pieces, long, damaged, code):
+    long = long.astype({"area": object})
+    long.iloc[damaged, 2] = "refused"
+    long.to_csv("long.csv", index=False)
+    in_pieces()
+    surefit("predict flats.surefit long.csv -o out.csv", code=code)
+    assert Path("out.csv").exists() == (code == 0)

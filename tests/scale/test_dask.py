@@ -18,6 +18,7 @@ from oracle import make_case, objective_of
 import surefit
 from surefit.cli import main
 from surefit.rows.journal import Journal, Touched
+from surefit.rows.shard import Recipe, Request, Shard
 from surefit.solvers.monitor import Monitor
 
 
@@ -210,3 +211,21 @@ def test_the_command_line_fits_a_folder_of_parquet_files(cluster, tmp_path, task
     assert "--model gated" in command("fit", folder, *on_cluster, code=2)
     frame[:80].assign(a=np.nan).to_parquet(folder / "part.11.parquet")
     assert "empty cells in the column 'a'" in command(*fit, "--drop", "id", *on_cluster, code=2)
+
+
+def test_chunks_that_misstate_their_rows_are_refused(client):
+    case = make_case("squared_error", 1, n=140)
+    X, y, _ = sharded(case)
+    longer = X.map_blocks(lambda chunk: np.vstack([chunk, chunk[:3]]), dtype=float)
+    with pytest.raises(ValueError, match="73 rows, but is declared to have 70"):
+        case.estimator("gated").fit(longer, y)
+    assert surefit.verify(case.fit("gated"), longer, y, case.weight).verdict == "inconclusive"
+
+
+def test_a_shard_that_comes_back_changed_is_refused():
+    X, weight = np.ones((4, 2)), np.full(4, 0.25)
+    first, again = (Shard(0, X, np.full((4, 1), y), weight) for y in (1.0, 1.01))
+    request = Request("table", 0, b"", Recipe((4,), 4, [], (first.checksum(),)))
+    assert first.view_for(request).rows.n_rows == 4
+    with pytest.raises(ValueError, match="came out differently"):
+        again.view_for(request)

@@ -18,6 +18,7 @@ from surefit.networks import atoms
 from surefit.networks.features import DenseFeatures
 from surefit.networks.packed_features import PackedFeatures
 from surefit.rows import Rows, blocks
+from surefit.rows.arrays import column_sums
 from surefit.rows.sparse import squares_about, standardised
 from surefit.rows.windows import Window
 from surefit.runtime import memory
@@ -234,3 +235,8 @@ def test_recomputed_activations_give_the_same_outputs(monkeypatch):
     monkeypatch.setattr(atoms, "_ACTIVATIONS_AT_ONCE", 0)
     model = case.fit("neurons", tol=1e-2)
     assert model.certificate_.objective == pytest.approx(stored, rel=1e-6) and case.verify(model).ok
+
+
+def test_long_columns_of_equal_values_are_summed_without_drift():
+    sums = column_sums(np.full((32_768, 3), 0.1))
+    np.testing.assert_allclose(sums, 32_768 * 0.1, rtol=1e-15)

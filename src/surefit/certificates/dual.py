@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from surefit.certificates.problem import Problem
 from surefit.losses import Loss
 from surefit.rows import Array, Block, namespace
+from surefit.rows.arrays import column_sums
 
 EPSILON = float(np.finfo(np.float64).eps)
 
@@ -72,4 +73,4 @@ def _value_and_size(block: Block, loss: Loss, shrink: float, centre: Array) -> t
 def _column_sums(block: Block) -> tuple[Array, Array]:
     xp = namespace(block.Y)
     z = block.weight * block.state["dual"]
-    return xp.sum(z, axis=0), xp.sum(xp.abs(z), axis=0)
+    return column_sums(z), xp.sum(xp.abs(z), axis=0)

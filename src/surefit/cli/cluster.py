@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.cli.terminal import note
-from surefit.runtime.errors import InputError
+from surefit.runtime.errors import InputError, Unusable
 from surefit.runtime.extras import import_extra
 from surefit.tables.notes import Notes, excerpt, listed
 from surefit.tables.parquet_files import holds_text, open_alike, parquet_files_in, refusing_damage
@@ -143,4 +143,11 @@ def _numbers(names: list[str], group: RowGroup) -> NDArray:
 def _texts(name: str, group: RowGroup) -> NDArray:
     cells = group.read([name])[name].cast("large_string").to_numpy()
     distinct, places = np.unique(cells, return_inverse=True)
-    return np.array([clean(each, Notes()).strip() for each in distinct], dtype=object)[places]
+    labels = [clean(each, Notes()).strip() for each in distinct]
+    # One machine reads these as missing, or as booleans, and the two must agree.
+    if "" in labels or {label.lower() for label in labels} <= {"true", "false"}:
+        raise Unusable(
+            f"In {group.file}, column {excerpt(name)} has empty text, or booleans as text. With "
+            "--scheduler, leave the empty rows out and store booleans as booleans."
+        )
+    return np.array(labels, dtype=object)[places]

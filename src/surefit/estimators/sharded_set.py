@@ -24,7 +24,7 @@ from surefit.rows.dask_arrays import as_dask_array, is_dask
 from surefit.rows.shard import Shard
 from surefit.rows.sharded import Layout, ShardedRows, Shards, wait_for
 from surefit.rows.windows import Window
-from surefit.runtime.errors import InputError
+from surefit.runtime.errors import InputError, Unusable
 from surefit.runtime.memory import machine_bytes
 from surefit.runtime.validation import check_entries, check_table, check_weights
 from surefit.search.fit import Fit
@@ -97,7 +97,8 @@ def sharded_set(
     code = partial(_coded, portable(estimator), largest, math.fsum(totals))
     futures = layout.submit(code, joined, range(len(joined)))
     wait_for(futures)
-    shards = Shards(layout, futures, d + bias, Y.shape[1])
+    checksums = tuple(client.gather(layout.submit(Shard.checksum, futures)))
+    shards = Shards(layout, futures, checksums, d + bias, Y.shape[1])
     return ShardedSet(shards, list(counts), estimator._objective(loss))
 
 
@@ -119,7 +120,7 @@ def _per_row(name: str, values: Any, n_rows: int) -> Array:
 def _layout(client: Client, n_rows: int) -> Layout:
     limits = client.run(_memory_limit, on_error="ignore")
     if not limits:
-        raise InputError("The Dask cluster has no workers. Call client.wait_for_workers(1) first.")
+        raise Unusable("The Dask cluster has no workers. Call client.wait_for_workers(1) first.")
     workers = sorted(limits)[:n_rows]
     sizes = [own.stop - own.start for own in even_slices(n_rows, len(workers))]
     return Layout(client, workers, sizes, _USABLE_SHARE * min(limits.values()))
@@ -133,7 +134,7 @@ def _joined(
     estimator: Any, bias: bool, X: list[Any], y: list[Any], weight: list[Any], first_row: int
 ) -> _Unchecked:
     if not all(isinstance(piece, np.ndarray) for piece in X):
-        raise InputError("The chunks of X must be NumPy arrays. Convert them with X.map_blocks.")
+        raise Unusable("The chunks of X must be NumPy arrays. Convert them with X.map_blocks.")
     rows = check_table(estimator, np.concatenate(X), reset=False)
     check_entries(rows, first_row)
     y, weight = ([np.asarray(piece) for piece in each] for each in (y, weight))

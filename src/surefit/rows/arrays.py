@@ -64,3 +64,10 @@ def take_rows(matrix: Array, rows: Array) -> Array:
 
 def row_lengths(X: Array) -> NDArray:
     return np.sqrt((X * X).sum(axis=1)) if issparse(X) else np.linalg.norm(X, axis=1)
+
+
+def column_sums(matrix: Array) -> Array:
+    """NumPy adds in pairs only along a contiguous axis. A running sum would unbalance a dual."""
+    if isinstance(matrix, np.ndarray):
+        return np.asfortranarray(matrix).sum(axis=0)
+    return namespace(matrix).sum(matrix, axis=0)

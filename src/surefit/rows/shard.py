@@ -2,8 +2,10 @@
 
 import asyncio
 import pickle
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 from surefit.rows.blocks import Rows
 from surefit.rows.journal import Touched
 from surefit.rows.windows import Window
+from surefit.runtime.errors import Unusable
 from surefit.runtime.threads import one_blas_thread, own_threads
 
 
@@ -24,6 +27,7 @@ class Recipe(NamedTuple):
     counts: tuple[int, ...]
     block_rows: int
     calls: list[bytes]
+    checksums: tuple[int, ...]
 
 
 class Request(NamedTuple):
@@ -64,6 +68,16 @@ class Shard:
     def __sizeof__(self) -> int:
         return self.X.nbytes + self.Y.nbytes + self.weight.nbytes
 
+    def checksum(self) -> int:
+        total = 0
+        for array in (self.X, self.Y, self.weight):
+            total = zlib.crc32(array.ravel(order="K").data, total)
+        return total
+
+    @cached_property
+    def _own_checksum(self) -> int:
+        return self.checksum()
+
     def with_given(self, name: str, values: NDArray) -> "Shard":
         return replace(self, given={**self.given, name: np.asarray(values, dtype=np.float64)})
 
@@ -74,6 +88,11 @@ class Shard:
             return view
         if request.recipe is None:
             return None
+        if self._own_checksum != request.recipe.checksums[self.index]:
+            raise Unusable(
+                "A lost worker's rows came out differently when Dask computed them again. Keep "
+                "the source unchanged during a fit, and seed any random steps in it."
+            )
         view = self._select(request.recipe.counts[self.index], request.recipe.block_rows)
         for call in request.recipe.calls:
             pickle.loads(call)(self, view)

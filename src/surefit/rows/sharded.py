@@ -26,6 +26,7 @@ from surefit.rows.arrays import Array
 from surefit.rows.blocks import MAX_BLOCK_ROWS, add, first, stacked
 from surefit.rows.journal import Journal, Touched
 from surefit.rows.shard import Recipe, Request, Shard
+from surefit.runtime.errors import Unusable
 from surefit.runtime.memory import refusal
 
 _MOST_ATTEMPTS = 40
@@ -48,6 +49,7 @@ class Layout:
     def pieces(self, array: Array) -> list[list[Future]]:
         """For each shard, the chunks of its rows."""
         array = da.asarray(array)
+        array = array.map_blocks(_as_declared, meta=np.empty((0,) * array.ndim, array.dtype))
         array = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
         delayed = [array[a:b].to_delayed().ravel().tolist() for a, b in pairwise(self.starts)]
         futures = iter(self.client.compute([piece for own in delayed for piece in own]))
@@ -75,6 +77,7 @@ class Shards:
 
     layout: Layout
     futures: list[Future]
+    checksums: tuple[int, ...]
     n_columns: int
     n_outputs: int
     finished: list[str] = field(default_factory=list)
@@ -140,9 +143,10 @@ class ShardedRows:
         self._shards.layout.require_room(row_bytes, purpose=purpose, remedy=remedy)
 
     def _request(self, call: bytes, with_recipe: bool) -> Request:
-        recipe = (
-            Recipe(self._counts, self.block_rows, self._journal.calls()) if with_recipe else None
-        )
+        recipe = None
+        if with_recipe:
+            calls = self._journal.calls()
+            recipe = Recipe(self._counts, self.block_rows, calls, self._shards.checksums)
         return Request(self._name, self._journal.n_calls, call, recipe)
 
     def _call(self, function: Callable[..., tuple[Any, Touched]]) -> list[Any]:
@@ -184,6 +188,17 @@ def wait_for(futures: list[Future]) -> None:
     for future in futures:
         if future.status == "error":
             future.result()
+
+
+def _as_declared(chunk: Array, block_info: Any = None) -> Array:
+    """Slicing trusts the declared sizes, and would drop further rows without a word."""
+    start, stop = block_info[0]["array-location"][0]
+    if chunk.shape[0] != stop - start:
+        raise Unusable(
+            f"A Dask chunk has {chunk.shape[0]:,} rows, but is declared to have {stop - start:,}. "
+            "Call compute_chunk_sizes() on the array."
+        )
+    return chunk
 
 
 def _listed(block: Any, function: Callable[..., Array], *arguments: Any) -> list[Array]:

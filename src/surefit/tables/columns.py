@@ -49,18 +49,34 @@ class _Parsed:
         return excerpt(next(iter(self.spellings)))
 
 
+class DamageTally:
+    """By column, over a file's pieces: unreadable cells less readable ones, and the first."""
+
+    def __init__(self) -> None:
+        self.excess: Counter[str] = Counter()
+        self.firsts: dict[str, str] = {}
+        self.is_complete = True
+
+
 class ColumnReader:
-    def __init__(self, grid: Grid, conventions: Conventions, notes: Notes) -> None:
-        self._grid, self._conventions, self._notes = grid, conventions, notes
+    def __init__(
+        self, grid: Grid, conventions: Conventions, notes: Notes, damage: DamageTally
+    ) -> None:
+        self._grid, self._conventions, self._notes, self._damage = grid, conventions, notes, damage
 
     def read_as(self, name: str, column_type: ColumnType) -> pd.Series:
         """The values under a type that is already settled."""
         parsed = self._parse(name, column_type)
-        if len(parsed.damaged) > parsed.n_read:
+        damage = self._damage
+        damage.excess[name] += len(parsed.damaged) - parsed.n_read
+        if len(parsed.damaged):
+            line = self._grid.lines[parsed.damaged[0]]
+            damage.firsts.setdefault(name, f"line {line} has {parsed.example}")
+        if damage.is_complete and damage.excess[name] > 0:
             raise InputError(
-                f"Column {excerpt(name)} held {column_type.kind}s in training, but line "
-                f"{self._grid.lines[parsed.damaged[0]]} has {parsed.example}. Write its cells as "
-                "the training file does, or check --decimal and --dayfirst."
+                f"Column {excerpt(name)} held {column_type.kind}s in training, but "
+                f"{damage.firsts[name]}. Write its cells as the training file does, or check "
+                "--decimal and --dayfirst."
             )
         if column_type.unit == "%" and parsed.n_read and "%" not in self._grid.columns[name].joined:
             # A spreadsheet stores 12% as 0.12.

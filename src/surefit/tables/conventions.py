@@ -26,6 +26,8 @@ class Conventions:
 
     def __init__(self, grid: Grid, options: ReadOptions, known: Schema) -> None:
         self._grid, self._options, self._known = grid, options, known
+        # What was taken for granted where nothing told, by the name of its option.
+        self.assumed: dict[str, str | bool] = {}
 
     @cached_property
     def _marks(self) -> dict[str, str | None]:
@@ -57,6 +59,8 @@ class Conventions:
         separator = self._grid.origin.separator
         # Commas between cells go with decimal points, and semicolons often with decimal commas.
         if match is None or separator == "," or ("." in match[1] and separator != ";"):
+            if match:
+                self.assumed["decimal"] = "."
             return "."
         raise InputError(
             f"In column {excerpt(name)}, the mark in {excerpt(match[1])} could set off decimals "
@@ -78,6 +82,7 @@ class Conventions:
         if self.file_dayfirst is not None:
             return self.file_dayfirst
         if re.match(r"\d+\.", examples[None]):
+            self.assumed["dayfirst"] = True
             return True  # Nobody writes the month first between points.
         raise InputError(
             f"In column {excerpt(name)}, {examples[None]!r} could have the day or the month first. "

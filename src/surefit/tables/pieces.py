@@ -99,8 +99,13 @@ def _decoded(stream: IO[bytes], encoding: str | None, notes: Notes) -> Iterator[
 
 def require_same_conventions(before: Schema, now: Schema) -> None:
     """A whole file's cells settle these together, but earlier pieces cannot be read again."""
+    if not now.has_header and now.names != before.names:
+        raise InputError(
+            "A column is empty for a long stretch, and without a header the others would change "
+            "places. Give the file a header."
+        )
     for name, flags in ("decimal", "--decimal"), ("dayfirst", "--dayfirst or --no-dayfirst"):
-        if getattr(before, name) not in (None, getattr(now, name)):
+        if len({getattr(before, name), getattr(now, name)} - {None}) > 1:
             what = "numbers" if name == "decimal" else "dates"
             raise InputError(
                 f"Later rows write their {what} in another way than earlier ones were taken to. "

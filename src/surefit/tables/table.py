@@ -4,11 +4,12 @@ import os
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from typing import Literal
+from itertools import chain, pairwise
+from typing import Any, Literal
 
 import pandas as pd
 
-from surefit.tables.columns import ColumnReader, text_series
+from surefit.tables.columns import ColumnReader, DamageTally, text_series
 from surefit.tables.conventions import Conventions
 from surefit.tables.footers import summary_in_last_row
 from surefit.tables.grid import Grid
@@ -31,6 +32,7 @@ class Table:
         options: ReadOptions,
         known: Schema | None = None,
         notes: Notes | None = None,
+        damage: DamageTally | None = None,
     ) -> None:
         known, self.notes = known or Schema(), notes or Notes()
         self.grid = (
@@ -40,19 +42,26 @@ class Table:
         self.types: dict[str, ColumnType] = {}
         self._sheet = None if options.sheet is None else self.grid.origin.sheet
         self._conventions = Conventions(self.grid, options, known)
-        self._reader = ColumnReader(self.grid, self._conventions, self.notes)
+        self._reader = ColumnReader(
+            self.grid, self._conventions, self.notes, damage or DamageTally()
+        )
 
     @classmethod
     def in_pieces(cls, path: str, options: ReadOptions, known: Schema) -> Iterator["Table"]:
         """A file of any length, a few rows at a time. Each piece follows the last's conventions."""
         notes, before = Notes(), None
-        for grid in read_pieces(path, options, known, notes):
-            table = cls(grid, options, known, notes)
+        assumed: dict[str, Any] = {}
+        damage = DamageTally()
+        for grid, following in pairwise(chain(read_pieces(path, options, known, notes), [None])):
+            assert grid is not None
+            damage.is_complete = following is None
+            table = cls(grid, options, known, notes, damage)
             if before is not None:
                 require_same_conventions(before, table.schema)
             yield table
-            before = table.schema
-            known = replace(known, decimal=before.decimal, dayfirst=before.dayfirst)
+            schema, assumed = table.schema, assumed | table._conventions.assumed
+            before = replace(schema, **assumed)
+            known = replace(known, decimal=schema.decimal, dayfirst=schema.dayfirst)
 
     def infer(self, names: Iterable[str], categorical: Collection[str] = ()) -> pd.DataFrame:
         """These columns, each in the type that its cells suggest."""
