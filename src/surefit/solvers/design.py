@@ -76,6 +76,7 @@ class Curvature:
         # One entry if all outputs share their curvature, else one for each.
         self.totals = rows.sum(_store_curvature, loss, caution)
         self._common: tuple[NDArray, NDArray, NDArray] | None = None
+        self._coupled_budget = 0
 
     def product(self, W: NDArray, intercept: NDArray) -> tuple[NDArray, NDArray]:
         design = self.design
@@ -91,10 +92,11 @@ class Curvature:
         else:
             # A preconditioner needs only a few rows for each of its columns.
             width = max(len(patterns) * design.shape[1], 1)
-            budget = (
-                500 + 4 * width if loss.coupled else max(rows_per_column * width, _LEAST_SAMPLE)
-            )
-            if not loss.coupled and 2 * budget > design.problem.rows.n_rows:
+            budget = max(rows_per_column * width, _LEAST_SAMPLE)
+            if loss.coupled:
+                # A factor meets later, wider matrices. From so few rows, they must be the same.
+                budget = self._coupled_budget = self._coupled_budget or 500 + 4 * width
+            elif 2 * budget > design.problem.rows.n_rows:
                 budget = np.inf
             matrix, cross, total = design.problem.rows.sum(_gram, masks, output, budget / total)
         if not design.problem.fit_intercept:
