@@ -225,7 +225,7 @@ def test_chunks_that_misstate_their_rows_are_refused(client):
 def test_a_shard_that_comes_back_changed_is_refused():
     X, weight = np.ones((4, 2)), np.full(4, 0.25)
     first, again = (Shard(0, X, np.full((4, 1), y), weight) for y in (1.0, 1.01))
-    request = Request("table", 0, b"", Recipe((4,), 4, [], (first.checksum(),)))
+    request = Request("table", 0, b"", Recipe((4,), 4, [], (first.checksum,)))
     assert first.view_for(request).rows.n_rows == 4
     with pytest.raises(ValueError, match="came out differently"):
         again.view_for(request)

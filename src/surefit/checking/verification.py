@@ -14,10 +14,8 @@ from surefit.certificates.field_types import check_field_types
 from surefit.certificates.recheck import recheck
 from surefit.certificates.verdicts import Inconclusive, Refuted
 from surefit.estimators.base import ConvexEstimator
-from surefit.rows.dask_arrays import ClusterGone
 from surefit.runtime.deadline import Deadline
 from surefit.runtime.errors import InputError, Unusable
-from surefit.runtime.memory import TooLarge
 from surefit.runtime.threads import one_blas_thread
 from surefit.runtime.validation import check_positive
 
@@ -64,7 +62,7 @@ def verify(
     try:
         for estimator, rows, targets, weight in members:
             _recheck_member(estimator, rows, targets, weight, deadline)
-    except (Inconclusive, ClusterGone, TooLarge, Unusable) as doubt:
+    except (Inconclusive, Unusable) as doubt:
         return Verification(Verdict.INCONCLUSIVE, str(doubt))
     except Refuted as flaw:
         return Verification(Verdict.REFUTED, str(flaw))

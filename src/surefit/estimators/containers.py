@@ -92,12 +92,10 @@ def in_kind(method: Method) -> Method:
 def _lazily(estimator: Any, name: str, X: Any) -> Array:
     check_is_fitted(estimator, "network_")
     rows = check_dask_columns(estimator, X, reset=False).rechunk({1: -1})
-    predict = getattr(portable(estimator, network=True), name)
-    empty = predict(np.zeros((1, rows.shape[1])))[:0]
+    light = portable(estimator, network=True)
+    empty = getattr(light, name)(np.zeros((1, rows.shape[1])))[:0]
     chunks, dropped = (rows.chunks[0], *empty.shape[1:]), [1] * (empty.ndim == 1)
-    function = partial(
-        _predict_chunk, estimator=portable(estimator, network=True), name=name, empty=empty
-    )
+    function = partial(_predict_chunk, estimator=light, name=name, empty=empty)
     return rows.map_blocks(function, chunks=chunks, drop_axis=dropped, meta=empty)
 
 

@@ -97,7 +97,7 @@ def sharded_set(
     code = partial(_coded, portable(estimator), largest, math.fsum(totals))
     futures = layout.submit(code, joined, range(len(joined)))
     wait_for(futures)
-    checksums = tuple(client.gather(layout.submit(Shard.checksum, futures)))
+    checksums = tuple(client.gather(layout.submit(_checksum, futures)))
     shards = Shards(layout, futures, checksums, d + bias, Y.shape[1])
     return ShardedSet(shards, list(counts), estimator._objective(loss))
 
@@ -163,6 +163,10 @@ def _coded(estimator: Any, largest: float, total: float, rows: _Unchecked, index
     with _counting_from(rows.first_row):
         Y = estimator._targets(rows.y, weight, reset=False)[0]
     return Shard(index, rows.X, Y, weight / total)
+
+
+def _checksum(shard: Shard) -> int:
+    return shard.checksum
 
 
 @contextmanager

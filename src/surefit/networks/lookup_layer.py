@@ -50,10 +50,6 @@ class LookupRows:
     blanks: NDArray
 
     @property
-    def n_inputs(self) -> int:
-        return self.dense.shape[1] - 1 + len(self.links)
-
-    @property
     def n_nodes(self) -> int:
         return int(self.blanks[-1]) + 1 if len(self.blanks) else self.dense.shape[1]
 

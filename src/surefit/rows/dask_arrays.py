@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.runtime.errors import InputError
+from surefit.runtime.errors import Unusable
 
 
-class ClusterGone(InputError):
+class ClusterGone(Unusable):
     """An array was held by a cluster that has since been closed."""
 
 

@@ -68,15 +68,12 @@ class Shard:
     def __sizeof__(self) -> int:
         return self.X.nbytes + self.Y.nbytes + self.weight.nbytes
 
+    @cached_property
     def checksum(self) -> int:
         total = 0
         for array in (self.X, self.Y, self.weight):
             total = zlib.crc32(array.ravel(order="K").data, total)
         return total
-
-    @cached_property
-    def _own_checksum(self) -> int:
-        return self.checksum()
 
     def with_given(self, name: str, values: NDArray) -> "Shard":
         return replace(self, given={**self.given, name: np.asarray(values, dtype=np.float64)})
@@ -88,7 +85,7 @@ class Shard:
             return view
         if request.recipe is None:
             return None
-        if self._own_checksum != request.recipe.checksums[self.index]:
+        if self.checksum != request.recipe.checksums[self.index]:
             raise Unusable(
                 "A lost worker's rows came out differently when Dask computed them again. Keep "
                 "the source unchanged during a fit, and seed any random steps in it."

@@ -6,4 +6,4 @@ class InputError(ValueError):
 
 
 class Unusable(InputError):
-    """Rows that cannot be worked on as they are held. That says nothing of what they contain."""
+    """Input that cannot be worked on as it is held. That says nothing of what it contains."""

@@ -1,11 +1,11 @@
 """Refusal of work that would not fit in memory."""
 
-from surefit.runtime.errors import InputError
+from surefit.runtime.errors import Unusable
 
 MAX_WORKING_BYTES = 8 * 2**30
 
 
-class TooLarge(InputError):
+class TooLarge(Unusable):
     """The work would not fit in memory."""
 
 
