@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.blas_rate import blas_rate
 from benchmarks.scale.setting import N_GATES, gated, table
 from surefit.certificates.prices import price_of_gates
 from surefit.networks.atoms import Atoms, Gates
@@ -25,7 +26,6 @@ from surefit.search.rounded import RoundedProblem
 from surefit.solvers.design import Curvature
 
 _N_UNITS = 128
-_SQUARE = 2000
 
 # A name, a call, its operations, and their type.
 Product = tuple[str, Callable[[], Any], float, type]
@@ -34,20 +34,14 @@ Product = tuple[str, Callable[[], Any], float, type]
 def products(n_rows: int) -> Iterator[str]:
     rates = {}
     for dtype in (np.float64, np.float32):
-        A = np.random.default_rng(0).standard_normal((_SQUARE, _SQUARE)).astype(dtype)
-        one, two = (_blas_seconds(A, threads) for threads in (1, 2))
-        rates[dtype] = 2 * _SQUARE**3 / one
-        yield f"BLAS, {dtype.__name__}: {rates[dtype] / 1e9:.0f} GFLOP/s; two cores {one / two:.2f}"
+        one, two = (blas_rate(dtype, threads) for threads in (1, 2))
+        rates[dtype] = one
+        yield f"BLAS, {dtype.__name__}: {one / 1e9:.0f} GFLOP/s; two cores {two / one:.2f}"
     for n, d in ((n_rows, 20), (n_rows // 5, 128)):
         for name, call, operations, dtype in _products(n, d):
             one, two = (_seconds(call, threads) for threads in (1, 2))
             share = operations / one / rates[dtype]
             yield f"{n:,} by {d}, {name}: {one:.3f} s, {share:.0%}; two cores {one / two:.2f}"
-
-
-def _blas_seconds(A: np.ndarray, threads: int) -> float:
-    with threadpool_limits(threads):
-        return min(timeit.repeat(lambda: A @ A, number=1, repeat=4))
 
 
 def _seconds(call: Callable[[], Any], threads: int) -> float:
