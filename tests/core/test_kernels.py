@@ -10,9 +10,8 @@ from scipy.optimize import approx_fprime, lsq_linear, rosen, rosen_der
 from surefit.descent.lbfgs import lbfgs
 from surefit.networks.atoms import Atoms
 from surefit.networks.features import DenseFeatures
-from surefit.networks.fused_layer import FusedLayer
 from surefit.networks.packed_features import PackedFeatures
-from surefit.networks.relu_atoms import PlainLayer, ReLUCones, ReLUFamily
+from surefit.networks.relu_atoms import ReLUCones, ReLUFamily
 from surefit.rows.distinct import distinct_rows
 from surefit.runtime.deadline import Deadline
 from surefit.search.rounded import RoundedProblem
@@ -38,20 +37,6 @@ def test_products_with_the_expanded_matrix(seed, n, d, P, c):
             features.gram(chosen, weight), part.T * weight @ part, atol=1e-10
         )
         np.testing.assert_array_equal(features.masks(chosen), M[:, chosen])
-
-
-@settings(max_examples=30)
-@given(seeds, st.integers(1, 1200), st.integers(1, 12), st.integers(1, 4))
-def test_the_fused_layer(seed, n, d, c):
-    rng = np.random.default_rng(seed)
-    X, Z = rng.standard_normal((n, d)), rng.standard_normal((n, c))
-    fused, plain = FusedLayer(X.astype(np.float32), {}), PlainLayer(X)
-    for m in rng.integers(0, 14, 3):
-        hidden, output = rng.standard_normal((m, d)), rng.standard_normal((m, c))
-        atoms = hidden, None, output, rng.uniform(0.1, 1, m)
-        np.testing.assert_allclose(fused.outputs(*atoms), plain.outputs(*atoms), atol=1e-4)
-        for ours, expected in zip(fused.pull_back(Z), plain.pull_back(Z), strict=True):
-            np.testing.assert_allclose(ours, expected, atol=2e-3)
 
 
 @pytest.mark.parametrize(("loss", "count"), TASKS)

@@ -5,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surefit.networks.atoms import Atoms
-from surefit.networks.fused_tree_layer import FusedTreeLayer
 from surefit.networks.subnetworks import SubnetworkFamily
 from surefit.networks.tree import Tree
 from surefit.networks.tree_layer import PlainTreeLayer
@@ -19,18 +18,6 @@ def sample(seed, widths, n, m=5):
     X, Z = rng.standard_normal((n, 3)), rng.standard_normal((n, 2))
     gates = family.draw(rng.standard_normal((m, 3)), rng)
     return family, X, Z, (*gates, rng.standard_normal((m, 2)), rng.uniform(0.1, 1, m))
-
-
-@settings(max_examples=25)
-@given(seeds, shapes, st.integers(1, 1100), st.integers(0, 6))
-def test_the_fused_layer_matches_the_plain_one(seed, widths, n, m):
-    family, X, Z, atoms = sample(seed, widths, n, m)
-    fused = FusedTreeLayer(family.tree, X.astype(np.float32), {})
-    outputs, pulls = fused.outputs(*atoms), fused.pull_back(Z.astype(np.float32))
-    plain = PlainTreeLayer(family.tree, X)
-    np.testing.assert_allclose(outputs, plain.outputs(*atoms), atol=1e-4)
-    for ours, expected in zip(pulls, plain.pull_back(Z), strict=True):
-        np.testing.assert_allclose(ours, expected, atol=0.05)
 
 
 @pytest.mark.parametrize("widths", [(1, 1), (3, 1), (2, 2, 1)])

@@ -6,7 +6,6 @@ slot's weights. A ReLU neuron has one slot; a subnetwork with m first-layer unit
 also has fixed *signs*, which choose among the family's kinds of atom; a neuron has none.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
@@ -14,10 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.rows import Array
-from surefit.rows.blocks import even_slices
-
-_ACTIVATIONS_AT_ONCE = 2**16
-_ROWS_AT_ONCE_ELSEWHERE = 8192  # Each call costs more on sparse rows and on other back ends.
 
 
 class Gates(NamedTuple):
@@ -129,8 +124,7 @@ class AtomFamily(Protocol):
     def inputs(self, X: NDArray, hidden: NDArray, signs: NDArray) -> NDArray:
         """What each ReLU is given, (n, m, nodes)."""
 
-    def layer(self, X: Array, workspace: dict[str, Array]) -> Layer:
-        """In one thread, layers that share a workspace each pull back before the next's outputs."""
+    def layer(self, X: Array) -> Layer: ...
 
     def draw(self, rows: NDArray, rng: np.random.Generator) -> Gates:
         """Random atoms for standardised columns, with a kink at each given row."""
@@ -147,18 +141,6 @@ class AtomFamily(Protocol):
     def network(self, atoms: Atoms) -> Any: ...
 
     def atoms(self, network: Any) -> Atoms: ...
-
-
-def activations_in_parts(
-    family: AtomFamily, X: Array, hidden: Array, signs: Array, *, stretch: int = 1
-) -> Iterator[tuple[slice, Array]]:
-    """Consecutive rows and their activations, as many at a time as suit a processor's cache."""
-    n = X.shape[0]
-    step = stretch * max(_ACTIVATIONS_AT_ONCE // max(hidden.shape[0] * family.slots, 1), 256)
-    if not isinstance(X, np.ndarray):
-        step = max(step, _ROWS_AT_ONCE_ELSEWHERE)
-    for own in even_slices(n, -(-n // step)):
-        yield own, family.activations(X[own, :], hidden, signs)
 
 
 def unit_rows(matrix: NDArray) -> NDArray:

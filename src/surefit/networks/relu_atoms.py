@@ -30,11 +30,7 @@ class ReLUFamily:
     def inputs(self, X: NDArray, hidden: NDArray, signs: NDArray) -> NDArray:
         return (X @ hidden.T)[:, :, None]
 
-    def layer(self, X: Array, workspace: dict[str, Array]) -> Layer:
-        if isinstance(X, np.ndarray) and X.dtype == np.float32:
-            from surefit.networks.fused_layer import FusedLayer
-
-            return FusedLayer(X, workspace)
+    def layer(self, X: Array) -> Layer:
         return PlainLayer(X)
 
     def draw(self, rows: NDArray, rng: np.random.Generator) -> Gates:

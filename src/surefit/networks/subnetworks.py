@@ -34,11 +34,7 @@ class SubnetworkFamily:
     def inputs(self, X: NDArray, hidden: NDArray, signs: NDArray) -> NDArray:
         return self.tree.inputs(X, hidden, signs)
 
-    def layer(self, X: Array, workspace: dict[str, Array]) -> Layer:
-        if isinstance(X, np.ndarray) and X.dtype == np.float32:
-            from surefit.networks.fused_tree_layer import FusedTreeLayer
-
-            return FusedTreeLayer(self.tree, X, workspace)
+    def layer(self, X: Array) -> Layer:
         return PlainTreeLayer(self.tree, X)
 
     def draw(self, rows: NDArray, rng: np.random.Generator) -> Gates:

@@ -1,10 +1,10 @@
 """What every search measures its atoms by."""
 
-from surefit.certificates.claims import checking_block_rows
 from surefit.certificates.problem import Problem, score_outputs
 from surefit.losses import Loss
-from surefit.networks.atoms import AtomFamily, Atoms, activations_in_parts
-from surefit.rows import Array, Block, namespace
+from surefit.networks.activation_products import outputs
+from surefit.networks.atoms import AtomFamily, Atoms
+from surefit.rows import Array, Block
 
 MAX_NEURONS = 1024
 _MOST_SLOTS = 4096
@@ -20,14 +20,20 @@ def most_atoms(family: AtomFamily) -> int:
 
 def exact_objective(problem: Problem, family: AtomFamily, atoms: Atoms) -> float:
     """In float64, with true kinks."""
-    n = problem.rows.n_rows
-    rows = problem.rows.sample(n, block_rows=checking_block_rows(n))
+    rows = problem.rows.sample(problem.rows.n_rows, block_rows=problem.rows.block_rows)
     loss = rows.sum(_exact_loss, family, problem.loss, atoms.output, atoms.intercept, *atoms.gates)
     return float(loss + problem.alpha * atoms.strengths.sum())
 
 
 def _exact_loss(
-    block: Block, family: AtomFamily, loss: Loss, output: Array, intercept: Array, *gates: Array
+    block: Block,
+    family: AtomFamily,
+    loss: Loss,
+    output: Array,
+    intercept: Array,
+    hidden: Array,
+    signs: Array,
 ) -> Array:
-    parts = [part @ output for _, part in activations_in_parts(family, block.X, *gates)]
-    return score_outputs(block, loss, namespace(block.Y).concat(parts) + intercept)
+    return score_outputs(
+        block, loss, outputs(family, block.source, hidden, signs, output) + intercept
+    )

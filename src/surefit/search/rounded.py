@@ -3,18 +3,19 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.certificates.problem import Problem, score_outputs
+from surefit.certificates.problem import Problem
 from surefit.losses import Loss
 from surefit.networks.atoms import AtomFamily, Atoms, Gates
 from surefit.rows import Array, Block, namespace
 from surefit.rows.sparse import standardised
+from surefit.search.passes import pass_over
 from surefit.search.standard_columns import StandardColumns
 
 # On true kinks, L-BFGS stalls as rows cross them. This is the width of the parabola that replaces
 # a kink, for standardised columns and weights of length 1.
 KINK_WIDTH = 0.04
 _LEAST_WIDTH = 1e-5
-_BLOCK_ROWS = 8 * 528
+_BLOCK_ROWS = 8192
 
 
 class RoundedProblem:
@@ -26,7 +27,8 @@ class RoundedProblem:
         self.rows = problem.rows.sample(n_rows, block_rows=_BLOCK_ROWS)
         # Centring keeps a large mean from using up float32's digits.
         self._shift = problem.best_constant * problem.loss.shift_invariant
-        self.rows.each(_prepare, family, {}, self.columns.means, self.columns.spread, self._shift)
+        scaling = self.columns.means, self.columns.spread, self._shift
+        self.rows.each(_prepare, family, problem.loss, *scaling)
         self.activations_computed, self._width = 0, KINK_WIDTH
 
     def sharpen(self) -> bool:
@@ -40,7 +42,7 @@ class RoundedProblem:
         standard = self.columns.inward(atoms.hidden)
         widths, intercept = self._widths(standard), atoms.intercept - self._shift
         loss, hidden, output, intercept = self.rows.sum(
-            _descend, self.problem.loss, intercept, standard, atoms.signs, atoms.output, widths
+            _descend, intercept, standard, atoms.signs, atoms.output, widths
         )
         # Each width follows its atom's length, which keeps the activations homogeneous.
         through_width = np.vecdot(output, atoms.output) - np.vecdot(hidden, standard)
@@ -59,29 +61,21 @@ class RoundedProblem:
 
 
 def _prepare(
-    block: Block,
-    family: AtomFamily,
-    workspace: dict[str, Array],
-    means: Array,
-    spread: Array,
-    shift: Array,
+    block: Block, family: AtomFamily, loss: Loss, means: Array, spread: Array, shift: Array
 ) -> None:
     xp = namespace(block.X)
-    block.state["layer"] = family.layer(standardised(block.X, means, spread), workspace)
+    block.state["pass"] = pass_over(standardised(block.X, means, spread), family, loss)
     block.Y, block.weight = (xp.astype(a, xp.float32) for a in (block.Y - shift, block.weight))
     if isinstance(block.Y, np.ndarray):
         # Sums across a few outputs are far faster when each output is contiguous.
         block.Y = np.asfortranarray(block.Y)
 
 
-def _descend(block: Block, loss: Loss, intercept: Array, *atoms: Array) -> tuple[Array, ...]:
-    xp, layer = namespace(block.X), block.state["layer"]
-    outputs = layer.outputs(*atoms) + xp.astype(intercept, xp.float32)
-    value = score_outputs(block, loss, outputs)
-    z = block.state["z"] = block.weight * block.state["residuals"]
-    return value, *layer.pull_back(z), xp.sum(z, axis=0, dtype=xp.float64)
+def _descend(block: Block, *weights: Array) -> tuple[Array, ...]:
+    value, z, *pulls = block.state["pass"].descend(block.Y, block.weight, *weights)
+    block.state["z"], xp = z, namespace(z)
+    return value, *pulls, xp.sum(z, axis=0, dtype=xp.float64)
 
 
 def _correlate(block: Block, *atoms: Array) -> tuple[Array, Array]:
-    block.state["layer"].outputs(*atoms)
-    return block.state["layer"].pull_back(block.state["z"])
+    return block.state["pass"].correlate(block.state["z"], *atoms)

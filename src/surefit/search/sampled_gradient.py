@@ -13,6 +13,7 @@ from surefit.certificates.problem import Problem
 from surefit.losses import Loss
 from surefit.networks.atoms import AtomFamily, Atoms
 from surefit.rows import Array, Block, Rows, namespace
+from surefit.search.passes import pass_over
 from surefit.search.rounded import KINK_WIDTH
 from surefit.search.standard_columns import StandardColumns
 
@@ -39,7 +40,7 @@ class SampledGradient:
         self.shift = problem.best_constant * problem.loss.shift_invariant
         assert isinstance(problem.rows, Rows)
         self._rows = problem.rows.in_fair_blocks(_BLOCK_ROWS)
-        self._rows.each(_prepare, {}, standard.means, spread, self.shift, self._rows.n_blocks)
+        self._rows.each(_prepare, standard.means, spread, self.shift, self._rows.n_blocks)
         self.n_blocks, self.activations_computed = self._rows.n_blocks, 0
 
     def gradient(self, atoms: Atoms, block: int, offset: float) -> tuple[NDArray, ...]:
@@ -60,13 +61,11 @@ def _single(array: NDArray) -> NDArray:
     return array.astype(np.float32, copy=False)
 
 
-def _prepare(
-    block: Block, workspace: dict[str, Array], means: Array, spread: Array, shift: Array, count: int
-) -> None:
+def _prepare(block: Block, means: Array, spread: Array, shift: Array, count: int) -> None:
     xp = namespace(block.X)
     parts = (block.X - means) / spread, block.Y - shift, count * block.weight
     block.source, block.Y, block.weight = (xp.astype(part, xp.float32) for part in parts)
-    block.state.update(workspace=workspace, sizes=xp.ones_like(block.weight[:, 0]))
+    block.state["sizes"] = xp.ones_like(block.weight[:, 0])
 
 
 def _pull_of_sample(
@@ -79,11 +78,9 @@ def _pull_of_sample(
     count = xp.floor(xp.cumulative_sum(chance, dtype=xp.float64, include_initial=True) + offset)
     drawn = count[1:] > count[:-1]
 
-    layer, Y = family.layer(block.X[drawn], block.state["workspace"]), block.Y[drawn]
-    Y = np.asfortranarray(Y) if isinstance(Y, np.ndarray) else Y
-    residuals = loss.evaluate(layer.outputs(*atoms) + intercept, Y)[1]
+    factors, rows = weight[drawn] / chance[drawn], pass_over(block.X[drawn], family, loss)
+    _, z, *pulls = rows.descend(block.Y[drawn], factors[:, None], intercept, *atoms)
     # A size falls by halves, so that a row which was hard is soon looked at again.
-    fresh = xp.linalg.vector_norm(residuals, axis=1)
+    fresh = xp.linalg.vector_norm(z / factors[:, None], axis=1)
     sizes[drawn] = xp.maximum(fresh, (fresh + sizes[drawn]) / 2)
-    z = (weight[drawn] / chance[drawn])[:, None] * residuals
-    return *layer.pull_back(z), xp.sum(z, axis=0)
+    return *pulls, xp.sum(z, axis=0)

@@ -5,7 +5,8 @@ from functools import reduce
 from operator import add
 
 from surefit.certificates.problem import Problem
-from surefit.networks.atoms import AtomFamily, Gates, activations_in_parts, unit_rows
+from surefit.networks.activation_products import activations_in_parts, correlations, outputs
+from surefit.networks.atoms import AtomFamily, Gates, unit_rows
 from surefit.networks.features import DenseFeatures, Features
 from surefit.rows import Array, Block, namespace
 from surefit.rows.arrays import take_rows
@@ -39,10 +40,10 @@ class _Recomputed:
         self.X = self._xp.ones_like(block.weight)
 
     def outputs(self, W: Array) -> Array:
-        return self._xp.concat([part @ W[:, 0, :] for _, part in self._parts()])
+        return outputs(self._family, self._source, *self._gates, W[:, 0, :])
 
     def correlations(self, Z: Array) -> Array:
-        return reduce(add, (Z[own, :].T @ part for own, part in self._parts())).T[:, None, :]
+        return correlations(self._family, self._source, *self._gates, Z)[:, None, :]
 
     def gram(self, chosen: Array, weight: Array) -> Array:
         roots = self._xp.sqrt(weight)[:, None]
@@ -52,6 +53,6 @@ class _Recomputed:
     def masks(self, chosen: Array) -> Array:
         return self._xp.concat([part for _, part in self._parts(chosen)])
 
-    def _parts(self, chosen: Array = None, stretch: int = 1) -> Iterator[tuple[slice, Array]]:
-        gates = self._gates if chosen is None else [take_rows(each, chosen) for each in self._gates]
+    def _parts(self, chosen: Array, stretch: int = 1) -> Iterator[tuple[slice, Array]]:
+        gates = [take_rows(each, chosen) for each in self._gates]
         return activations_in_parts(self._family, read(self._source), *gates, stretch=stretch)

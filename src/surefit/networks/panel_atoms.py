@@ -1,0 +1,140 @@
+"""The built-in atoms' activations on panels. A neuron is a tree that has only a leaf.
+
+Each leaf's sign is already in its weights. An atom's *links* are its nodes' signs relative to their
+parents, and `children[v]` is the first child of the inner node v, counted from the first of those.
+A `tree` is those children, the number of inner nodes, and the number of leaves.
+"""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefit.networks.atoms import AtomFamily
+from surefit.networks.panels import Pointer, Vector, rows_of
+from surefit.networks.relu_atoms import ReLUFamily
+from surefit.networks.subnetworks import SubnetworkFamily
+from surefit.networks.tree import Tree
+from surefit.networks.tree_layer import TINY_WIDTH
+from surefit.rows.lanes import (
+    add,
+    filled_panel,
+    inlined,
+    kernel,
+    larger,
+    load_panel,
+    minus,
+    over,
+    pointer,
+    smaller,
+    store,
+    times,
+    where_positive,
+)
+
+
+def children_of(family: AtomFamily) -> NDArray | None:
+    """With the root's own number at the end. None for a family that these kernels do not know."""
+    return _children(family.widths) if type(family) in (ReLUFamily, SubnetworkFamily) else None
+
+
+@cache
+def _children(widths: tuple[int, ...] | None) -> NDArray:
+    tree = Tree(widths or (1,))
+    return np.searchsorted(tree.parents, np.arange(tree.n_leaves, tree.n_nodes + 1))
+
+
+def leaf_count(children: NDArray) -> int:
+    return int(children[-1]) + 2 - len(children)
+
+
+def chunk_of(n_leaves: int) -> int:
+    """The atoms that go through a kernel together: a multiple of four, with a dozen leaves."""
+    return 4 * -(-3 // n_leaves)
+
+
+def laid_out(
+    children: NDArray, hidden: NDArray, signs: NDArray, scales: NDArray, dtype: type = np.float64
+) -> tuple[NDArray, NDArray]:
+    """Scaled weights (atoms, leaves, d) and links (atoms, nodes), with zeros to fill the fours."""
+    (m, size), n_leaves, n_nodes = hidden.shape, leaf_count(children), children[-1] + 1
+    factors = scales[:, None]
+    leaves = np.zeros((4 * -(-m // 4), n_leaves, size // n_leaves), dtype)
+    links = np.zeros((len(leaves), n_nodes), dtype)
+    if n_nodes > 1:
+        factors = factors * signs[:, :n_leaves]
+        links[:m, :-1] = signs[:, :-1] * signs[:, n_leaves:].repeat(np.diff(children), axis=1)
+    np.multiply(hidden.reshape(leaves[:m].shape), factors[:, :, None], out=leaves[:m])
+    return leaves, links
+
+
+@inlined
+def exact_tree(tree: tuple, links: Pointer, leaves: Pointer, inner: Pointer) -> Vector:
+    """The activation, from the leaves' products. `inner` has room for a panel for each node."""
+    children, n_inner, n_leaves = tree
+    rows, value = rows_of(leaves), larger(load_panel(leaves, 0), 0)
+    for node in range(n_inner):
+        given = filled_panel(leaves, 0)
+        for child in range(children[node], children[node + 1]):
+            own = load_panel(leaves if child < n_leaves else inner, child * rows)
+            given = add(given, times(links[child], larger(own, 0)))
+        value = larger(given, 0)
+        store(inner, (n_leaves + node) * rows, value)
+    return value
+
+
+@inlined
+def rounded(position: Vector) -> tuple[Vector, Vector]:
+    """The slope and the activation, in widths, where the kink spans positions 0 to 1."""
+    slope = smaller(larger(position, 0), 1)
+    return slope, times(slope, add(position, times(-0.5, slope)))
+
+
+@kernel
+def rounded_tree(
+    tree: tuple, links: Pointer, leaves: Pointer, inner: Pointer, activation: Pointer
+) -> None:
+    """Store the activation, and replace each leaf's position by the activation's slope in it.
+
+    `PlainTreeLayer` has the function. `inner` has room for three panels for each inner node: its
+    value, and its slopes in the signed and in the plain sum of its children.
+    """
+    children, n_inner, n_leaves = tree
+    rows, zero = rows_of(leaves), filled_panel(leaves, 0)
+    value = in_sum = in_size = zero
+    for node in range(n_inner):
+        given, size = zero, filled_panel(leaves, TINY_WIDTH)
+        for child in range(children[node], children[node + 1]):
+            if child < n_leaves:
+                slope, own = rounded(load_panel(leaves, child * rows))
+                store(leaves, child * rows, slope)
+            else:
+                own = load_panel(inner, 3 * (child - n_leaves) * rows)
+            given, size = add(given, times(links[child], own)), add(size, own)
+        width = smaller(size, 1)
+        in_sum = smaller(larger(add(over(given, width), 0.5), 0), 1)
+        bulge = times(in_sum, add(0.5, times(-0.5, in_sum)))
+        value = add(times(in_sum, given), times(width, bulge))
+        in_size = where_positive(minus(1, size), bulge, zero)
+        if node < n_inner - 1:
+            store(inner, 3 * node * rows, value)
+            store(inner, (3 * node + 1) * rows, in_sum)
+            store(inner, (3 * node + 2) * rows, in_size)
+    store(activation, 0, value)
+
+    for node in range(n_inner - 1, -1, -1):
+        if node < n_inner - 1:
+            in_sum = load_panel(inner, (3 * node + 1) * rows)
+            in_size = load_panel(inner, (3 * node + 2) * rows)
+        for child in range(children[node], children[node + 1]):
+            factor = add(times(links[child], in_sum), in_size)
+            if child < n_leaves:
+                scale(pointer(leaves, child * rows), 1, factor)
+            else:
+                scale(pointer(inner, (3 * (child - n_leaves) + 1) * rows), 2, factor)
+
+
+@inlined
+def scale(panels: Pointer, count: int, factor: Vector) -> None:
+    for at in range(0, count * rows_of(panels), rows_of(panels)):
+        store(panels, at, times(factor, load_panel(panels, at)))
