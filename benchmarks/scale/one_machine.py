@@ -93,7 +93,7 @@ def _from_disk(model: Any, paths: tuple[Path, Path]) -> str:
 
 
 def wide(n_rows: int) -> Iterator[str]:
-    for kind in ("dense", "sparse"):
+    for kind in ("dense", "sparse", "words"):
         yield in_fresh_process(_wide, kind, n_rows // 25)
 
 
@@ -101,6 +101,9 @@ def _wide(kind: str, n_rows: int) -> str:
     if kind == "dense":
         X, y = table(n_rows, n_features=400)
         model = surefit.ParallelReLURegressor(0.01, gated=True, patterns=40, random_state=0)
+    elif kind == "words":
+        X, y = _bag_of_words(n_rows)
+        model = surefit.GatedReLUClassifier(gates=20, random_state=0)
     else:
         rng = np.random.default_rng(0)
         X = sparse.random_array((n_rows, 20_000), density=1e-3, rng=rng, format="csr")
@@ -108,3 +111,14 @@ def _wide(kind: str, n_rows: int) -> str:
     memory = PeakMemory()
     seconds = timed_fit(model, X, y)
     return f"{kind}, {X.shape}: {seconds:.1f} s, {memory.growth() / 1e6:.0f} MB; {outcome(model)}"
+
+
+def _bag_of_words(n_rows: int) -> tuple[Any, Any]:
+    """Counts of 50 words to a row, drawn by Zipf's law from 20,000, and two classes."""
+    rng, chances = np.random.default_rng(0), 1 / np.arange(3.0, 20_003)
+    words = rng.choice(len(chances), 50 * n_rows, p=chances / chances.sum())
+    places = np.arange(len(words)) // 50, words
+    X = sparse.csr_array((np.ones(len(words)), places), shape=(n_rows, len(chances)))
+    score = X @ rng.standard_normal(len(chances))
+    distance = np.abs(score - score.mean())
+    return X, distance > np.median(distance)

@@ -17,13 +17,14 @@ from surefit.estimators import storage, training_set
 from surefit.networks import atoms
 from surefit.networks.features import DenseFeatures
 from surefit.networks.packed_features import PackedFeatures
+from surefit.networks.packed_sparse import PackedSparseFeatures
 from surefit.rows import Rows, blocks
 from surefit.rows.arrays import column_sums
 from surefit.rows.sparse import squares_about, standardised
 from surefit.rows.windows import Window
 from surefit.runtime import memory
 from surefit.runtime.threads import in_threads
-from surefit.solvers import design, matrix_free, neuron_design, ridge
+from surefit.solvers import design, kernel_model, matrix_free, neuron_design, ridge
 
 
 @pytest.fixture
@@ -156,6 +157,56 @@ def test_matrix_free_steps_reach_the_optimum(monkeypatch, loss, count, rotated_c
     )
     assert certificate.status == "converged"
     assert certificate.objective == pytest.approx(optimum, rel=2e-6)
+
+
+def bag_of_words(n, d, rng):
+    chances = 1 / np.arange(2.0, d + 2)
+    words = rng.choice(d, 12 * n, p=chances / chances.sum())
+    return sparse.csr_array((np.ones(12 * n), (np.arange(12 * n) // 12, words)), shape=(n, d))
+
+
+@pytest.mark.parametrize(("loss", "count"), [*TASKS[1::2], ("log_loss", 2)])
+def test_steps_on_the_rows_reach_the_optimum(monkeypatch, in_place, loss, count):
+    monkeypatch.setattr(ridge.Ridge, "_suits_rows", lambda *arguments: True)
+    monkeypatch.setattr(kernel_model, "_HEAD_COLUMNS", 3)
+    monkeypatch.setattr(kernel_model, "_BODY_COLUMNS", 5)
+    in_place()
+    X = bag_of_words(40, 30, np.random.default_rng(0))
+    case = make_case(loss, count, n=40, features=30, n_gates=3, fit_intercept=loss != "huber")
+    case = replace(case, X=X.toarray())
+    certificate = case.estimator("gated", tol=1e-6).fit(X, case.y, case.weight).certificate_
+    optimum = group_optimum(
+        case, [case.rows * on[:, None] for on in (case.rows @ case.gates > 0).T]
+    )
+    assert certificate.status == "converged"
+    assert certificate.objective == pytest.approx(optimum, rel=2e-6)
+
+
+def test_a_wide_bag_of_words_needs_few_products(monkeypatch):
+    product, calls = PackedSparseFeatures.there_and_back, []
+    monkeypatch.setattr(
+        PackedSparseFeatures, "there_and_back", lambda *given: calls.append(1) or product(*given)
+    )
+    rng = np.random.default_rng(0)
+    X = bag_of_words(4000, 8000, rng)
+    y = np.abs(X @ rng.standard_normal(8000))
+    model = surefit.GatedReLURegressor(gates=8, random_state=0).fit(X, y)
+    assert model.certificate_.status == "converged" and 0 < len(calls) < 400
+    assert surefit.verify(model, X, y).ok
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 10**6), st.integers(1, 20), st.floats(0, 1))
+def test_packed_sparse_products_are_the_dense_ones(seed, n_masks, density):
+    rng = np.random.default_rng(seed)
+    X = sparse.random_array((30, 7), density=density, rng=rng, format="csr")
+    M, scales = rng.random((30, n_masks)) < 0.5, rng.random(n_masks)
+    packed, plain = PackedSparseFeatures(M, X), DenseFeatures(M, X.toarray())
+    W, Z = rng.standard_normal((n_masks, 7, 2)), rng.standard_normal((30, 2))
+    np.testing.assert_allclose(packed.outputs(W), plain.outputs(W), atol=1e-12)
+    np.testing.assert_allclose(packed.correlations(Z), plain.correlations(Z), atol=1e-12)
+    expected = plain.outputs(scales[:, None, None] * plain.correlations(Z))
+    np.testing.assert_allclose(packed.there_and_back(Z, scales), expected, atol=1e-11)
 
 
 def test_gated_subnetworks_on_hundreds_of_columns_need_no_large_matrix():

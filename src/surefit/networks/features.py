@@ -41,15 +41,11 @@ class Features(Protocol):
 
 def masked_features(M: Array, X: Array) -> Features:
     """X may be a window."""
-    if (
-        isinstance(M, np.ndarray)
-        and not issparse(X)
-        and M.dtype == bool
-        and len(M) >= _FEWEST_ROWS_TO_PACK
-    ):
+    if isinstance(M, np.ndarray) and M.dtype == bool and len(M) >= _FEWEST_ROWS_TO_PACK:
         from surefit.networks.packed_features import PackedFeatures
+        from surefit.networks.packed_sparse import PackedSparseFeatures
 
-        return PackedFeatures(M, X)
+        return PackedSparseFeatures(M, X) if issparse(X) else PackedFeatures(M, X)
     return plain_features(M, read(X))
 
 

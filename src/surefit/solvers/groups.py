@@ -75,7 +75,8 @@ class _NormNewton:
         loss, point = self._design.problem.loss, self._point
         accuracy = self._monitor.accuracy(self._alpha, 1 - self.dual.value / self.objective)
         if self._ridge is None or not loss.quadratic:
-            self._ridge = Ridge(Curvature(self._design, self._caution.value), self._mean_square)
+            curvature = Curvature(self._design, self._caution.value)
+            self._ridge = Ridge(curvature, self._mean_square, self._monitor.deadline)
             self._factors = None
         model = point
         if self._factors is None:

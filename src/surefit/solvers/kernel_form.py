@@ -1,5 +1,7 @@
 """The ridge problem through an n by n kernel, for tables of few rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import get_blas_funcs
@@ -37,6 +39,14 @@ class Kernel:
     def correlations(self, Z: NDArray) -> NDArray:
         self.rows.assign("kernel", Z)
         return self.rows.sum(_correlations).reshape(*self.design.shape[:2], -1)
+
+    def images(self, patterns: NDArray, Q: NDArray) -> Iterator[NDArray]:
+        """For each output, what each of these patterns adds to it with the weights Q."""
+        masks, slots = self.masks(patterns), self.design.slots
+        for q in np.moveaxis(self.design.by_mask(Q[patterns]), 2, 0):
+            images = self.X @ q.T
+            images *= masks
+            yield images.reshape(len(images), -1, slots).sum(axis=2) if slots > 1 else images
 
 
 class KernelFactor:
@@ -76,13 +86,8 @@ class KernelFactor:
         return W, (right_intercept - np.sum(self._cross * W, axis=(0, 1))) / self._total
 
     def eta_hessian(self, patterns: NDArray, Q: NDArray) -> NDArray:
-        kernel, slots = self._kernel, self._kernel.design.slots
-        masks, hessian = kernel.masks(patterns), np.zeros((len(patterns), len(patterns)))
-        for q in np.moveaxis(kernel.design.by_mask(Q[patterns]), 2, 0):
-            images = kernel.X @ q.T
-            images *= masks
-            if slots > 1:
-                images = images.reshape(len(images), -1, slots).sum(axis=2)
+        hessian = np.zeros((len(patterns), len(patterns)))
+        for images in self._kernel.images(patterns, Q):
             absorbed = self._factor.half_solve(self._projected(images))
             hessian += absorbed.T @ absorbed
         return hessian / self._alpha

@@ -1,20 +1,25 @@
-"""The gated problem at fixed group norms eta: a ridge regression, in one of three forms.
+"""The gated problem at fixed group norms eta: a ridge regression, in one of four forms.
 
 Each form factorises `G + alpha / eta` over the patterns in use, for one output's Hessian G, or for
-all outputs if they share it. The Gram and kernel forms are exact, and the matrix-free one is not.
+all outputs if they share it. The Gram and kernel forms are exact. The two matrix-free ones,
+which iterate on the weights or on the rows, are not.
 """
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from surefit.runtime.deadline import Deadline
 from surefit.runtime.memory import MAX_WORKING_BYTES, require_memory
 from surefit.solvers.design import Curvature
 from surefit.solvers.gram_form import GramFactor, Grams
 from surefit.solvers.kernel_form import Kernel, KernelFactor
 from surefit.solvers.matrix_free import KroneckerFactor, Moments
+
+if TYPE_CHECKING:
+    from surefit.solvers.row_form import SparseKernel
 
 # Condition numbers up to which a kernel's factor is a good preconditioner.
 _SINGLE_CONDITION = 1e7
@@ -24,6 +29,7 @@ _SMALLEST_SINGLE = 256  # Rows below which float32 saves nothing.
 _PRODUCTS = 100
 _FEWEST_COLUMNS = 32
 _NEGLIGIBLE_COST = 5e10
+_ROW_FORM_COST = 5e9  # What its preconditioner is worth, whatever the table.
 _MOST_FACTOR_BYTES = 2**31
 
 
@@ -39,11 +45,12 @@ class RidgeFactor(Protocol):
 class Ridge:
     """Factorises the ridge problem at any eta, and keeps what does not depend on eta."""
 
-    def __init__(self, curvature: Curvature, mean_square: float) -> None:
+    def __init__(self, curvature: Curvature, mean_square: float, deadline: Deadline) -> None:
         self.curvature, self.design = curvature, curvature.design
-        self._mean_square = mean_square
+        self._mean_square, self._deadline = mean_square, deadline
         self._grams = Grams(curvature)
         self._kernel: Kernel | None = None
+        self._sparse: SparseKernel | None = None
         self._moments: list[Moments] = []
 
     def factorise(self, eta: NDArray, working: NDArray) -> "Factors":
@@ -64,6 +71,11 @@ class Ridge:
             room *= 8 if single else 16
         else:
             cost, room = self._gram_cost(in_use, working), 8 * (len(outputs) * 2 + 2) * width**2
+        if self._suits_rows(cost, len(working)):
+            from surefit.solvers.row_form import RowFactor, SparseKernel
+
+            self._sparse = self._sparse or SparseKernel(self.curvature)
+            return Factors([RowFactor(self._sparse, eta, self._deadline)], False)
         if self._moments or self._is_too_large(cost, room, len(working)):
             _require(8 * (len(outputs) + 8) * (len(working) * self.design.slots) ** 2)
             self._moments = self._moments or [Moments(self.curvature, each) for each in outputs]
@@ -77,11 +89,27 @@ class Ridge:
 
     def _is_too_large(self, cost: float, room: float, n_patterns: int) -> bool:
         """For a factorisation, where steps without one would do."""
-        rows, size = self.design.problem.rows, self.design.shape[1]
+        size = self.design.shape[1]
         if size < _FEWEST_COLUMNS * self.design.slots:
             return size > 1 and room > MAX_WORKING_BYTES
-        product = 4 * n_patterns * self.design.slots * (rows.n_rows * rows.row_entries + 50 * size)
-        return room > _MOST_FACTOR_BYTES or cost > max(_NEGLIGIBLE_COST, _PRODUCTS * product)
+        limit = max(_NEGLIGIBLE_COST, _PRODUCTS * self._product_cost(n_patterns))
+        return room > _MOST_FACTOR_BYTES or cost > limit
+
+    def _suits_rows(self, cost: float, n_patterns: int) -> bool:
+        """A sparse table with more weights than rows, whose factorisation has this cost."""
+        rows, (_, size, c) = self.design.problem.rows, self.design.shape
+        n_masks, n_factors = n_patterns * self.design.slots, len(self.curvature.totals)
+        room = 8 * rows.n_rows * (6 * n_masks + 16 * c) + 16 * n_factors * (n_masks + 1500) ** 2
+        return (
+            rows.row_entries < rows.n_columns == size // self.design.slots
+            and rows.n_rows < n_patterns * size
+            and room < MAX_WORKING_BYTES
+            and cost > max(_ROW_FORM_COST, _PRODUCTS * self._product_cost(n_patterns))
+        )
+
+    def _product_cost(self, n_patterns: int) -> float:
+        rows, size = self.design.problem.rows, self.design.shape[1]
+        return 4 * n_patterns * self.design.slots * (rows.n_rows * rows.row_entries + 50 * size)
 
     def _kernel_is_cheaper(self, in_use: int, working: NDArray, single: bool) -> bool:
         return self._kernel_cost(working, single) < self._gram_cost(in_use, working)
