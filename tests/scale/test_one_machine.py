@@ -18,13 +18,16 @@ from surefit.networks import atoms
 from surefit.networks.features import DenseFeatures
 from surefit.networks.packed_features import PackedFeatures
 from surefit.networks.packed_sparse import PackedSparseFeatures
+from surefit.networks.relu_atoms import ReLUFamily
 from surefit.rows import Rows, blocks
 from surefit.rows.arrays import column_sums
 from surefit.rows.sparse import squares_about, standardised
 from surefit.rows.windows import Window
 from surefit.runtime import memory
 from surefit.runtime.threads import in_threads
+from surefit.search.gated_fit import gated_design
 from surefit.solvers import design, kernel_model, matrix_free, neuron_design, ridge
+from surefit.solvers.gram_form import GramFactor, Grams
 
 
 @pytest.fixture
@@ -277,6 +280,25 @@ def test_a_sampled_gram_matrix_reaches_the_same_optimum(monkeypatch, loss):
     sampled = case.fit("gated", tol=1e-8).certificate_
     assert sampled.status == "converged"
     assert sampled.objective == pytest.approx(exact.objective, rel=1e-8)
+
+
+def test_a_factor_follows_its_gram_matrix_to_another_sample(monkeypatch):
+    monkeypatch.setattr(design, "_LEAST_SAMPLE", 0)
+    case = make_case("squared_error", 1, n=6000, n_gates=8, alpha=1e-4)
+    given = case.estimator("gated")._training_set(case.X, case.y, case.weight, reset=True)
+    gated = gated_design(
+        given.merged().problem, ReLUFamily(True), atoms.Gates.unsigned(case.gates.T)
+    )
+    gated.move_to(np.zeros(gated.shape), np.zeros(1))
+    eta, Q = 1.0 * (np.arange(8) < 3), gated.correlate("residuals")[0]
+    late, at_once = (
+        GramFactor(Grams(design.Curvature(gated, 0)), 0, eta, np.arange(width)).eta_hessian(
+            np.arange(8), Q
+        )
+        for width in (3, 8)
+    )
+    assert np.linalg.eigvalsh(late)[0] > 0
+    np.testing.assert_allclose(late, at_once, rtol=1e-6)
 
 
 def test_recomputed_activations_give_the_same_outputs(monkeypatch):

@@ -56,11 +56,13 @@ class Gram:
     """One output's Hessian in some patterns' weights, with the intercept eliminated from it.
 
     `cross` is the Hessian between those weights and the intercept, and `total` the intercept's own.
+    Matrices of one `sample` size come from the same rows.
     """
 
     matrix: NDArray
     cross: NDArray
     total: float
+    sample: float
 
 
 class Curvature:
@@ -89,22 +91,23 @@ class Curvature:
         masks, loss = design.mask_indices(patterns), design.problem.loss
         if loss.kinked and len(self.totals) > 2:
             matrix, cross = self._gram_of_one_among_many(masks, output)
+            budget = np.inf
         else:
             # A preconditioner needs only a few rows for each of its columns.
             width = max(len(patterns) * design.shape[1], 1)
             budget = max(rows_per_column * width, _LEAST_SAMPLE)
             if loss.coupled:
-                # A factor meets later, wider matrices. From so few rows, they must be the same.
+                # One sample for the whole step spares each class a second factorisation.
                 budget = self._coupled_budget = self._coupled_budget or 500 + 4 * width
             elif 2 * budget > design.problem.rows.n_rows:
                 budget = np.inf
             matrix, cross, total = design.problem.rows.sum(_gram, masks, output, budget / total)
         if not design.problem.fit_intercept:
-            return Gram(matrix, np.zeros_like(cross), np.inf)
+            return Gram(matrix, np.zeros_like(cross), np.inf, budget)
         matrix = (
             dger(-1 / total, cross, cross, a=matrix.T, overwrite_a=True).T if len(cross) else matrix
         )
-        return Gram(matrix, cross, float(total))
+        return Gram(matrix, cross, float(total), budget)
 
     def _gram_of_one_among_many(self, masks: NDArray, output: int) -> tuple[NDArray, NDArray]:
         """In most rows an output is on the flat side of its kink, and that part is built once."""

@@ -49,8 +49,10 @@ class GramFactor:
         self._used = np.flatnonzero(eta)
         self._root = np.repeat(np.sqrt(eta[self._used]), self._size)[:, None]
         gram, places = grams.covering(working, output)
-        columns = spans(places[np.searchsorted(working, self._used)], self._size)
-        self._cross, self._total = gram.cross[columns, None], gram.total
+        self._factorise(gram, spans(places[np.searchsorted(working, self._used)], self._size))
+
+    def _factorise(self, gram: Gram, columns: NDArray) -> None:
+        self._cross, self._total, self._sample = gram.cross[columns, None], gram.total, gram.sample
 
         def scaled() -> NDArray:
             if len(columns) == len(gram.matrix):
@@ -75,6 +77,9 @@ class GramFactor:
     def eta_hessian(self, patterns: NDArray, Q: NDArray) -> NDArray:
         gram, places = self._grams.covering(patterns, self._output)
         used = spans(places[np.searchsorted(patterns, self._used)], self._size)
+        if gram.sample != self._sample:
+            # With the factor of other rows, the difference below could be indefinite.
+            self._factorise(gram, used)
         block_rows = gram.matrix.reshape(-1, self._size, len(gram.matrix))
         hessian = np.zeros((len(patterns), len(patterns)))
         for q in np.moveaxis(Q[patterns], 2, 0):
