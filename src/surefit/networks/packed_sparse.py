@@ -24,8 +24,8 @@ class PackedSparseFeatures(SparseFeatures):
         super().__init__(M, X)
         self._codes = np.ascontiguousarray(np.packbits(M, axis=1, bitorder="little").T)
         columns = csc_array(X)
-        self._columns = columns.indptr.astype(np.uintp), columns.indices.astype(np.uint32)
-        self._columns += (columns.data,)
+        starts, rows = columns.indptr.astype(np.uintp), columns.indices.astype(np.uint32)
+        self._columns = starts, rows, columns.data
 
     def outputs(self, W: NDArray) -> NDArray:
         outputs = np.zeros((W.shape[2], self.X.shape[0]))
