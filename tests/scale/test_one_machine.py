@@ -5,6 +5,7 @@ import tracemalloc
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -246,8 +247,27 @@ def test_blocks_keep_to_the_limit_on_threads():
 
 def test_a_fit_that_cannot_fit_is_refused_before_any_row_is_read():
     X, y = np.broadcast_to(np.nan, (10**10, 50)), np.broadcast_to(0.0, 10**10)
-    with pytest.raises(ValueError, match=r"need about [\d.e+]+ GiB.*this machine has.*mmap_mode"):
+    with pytest.raises(
+        ValueError, match=r"need about [\d.e+]+ GiB.*this machine or container has.*mmap_mode"
+    ):
         surefit.GatedReLURegressor().fit(X, y)
+
+
+@pytest.mark.parametrize("limit", ["max\n", "9223372036854771712\n", "5000\n"])
+def test_a_containers_limit_counts(monkeypatch, tmp_path, limit):
+    (tmp_path / "limit").write_text(limit)
+    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", (tmp_path / "absent", tmp_path / "limit"))
+    assert memory.machine_bytes() == (5000 if limit == "5000\n" else psutil.virtual_memory().total)
+
+
+def test_each_class_counts_towards_the_memory(monkeypatch, in_place):
+    case = make_case("log_loss", 10, n=1000)
+    in_place()
+    monkeypatch.setattr(memory, "machine_bytes", lambda: 500_000)
+    monkeypatch.setattr(memory, "MAX_WORKING_BYTES", 300_000)  # Not a limit on the rows.
+    assert case.estimator("gated").fit(case.X, case.y > 4).certificate_.status == "converged"
+    with pytest.raises(ValueError, match="A fit on 1,000 rows by 2 features would need"):
+        case.fit("gated")
 
 
 def test_growing_counts_its_own_copy(monkeypatch, in_place, tmp_path):

@@ -120,3 +120,13 @@ def test_the_kernel_agrees_with_numpy_on_awkward_rows(device, monkeypatch, gates
         surefit.ntk.kernel(X[:9], rows, gates).cpu(), expected[:9], atol=1e-13
     )
     assert surefit.ntk.kernel(rows[7], rows[8], gates) == pytest.approx(expected[7, 8])
+
+
+@pytest.mark.parametrize(("total", "cause"), [(10_000, "A fit on 300 rows"), (100_000, "50 gates")])
+def test_a_fit_must_fit_in_the_memory_of_its_gpu(monkeypatch, total, cause):
+    monkeypatch.setattr(storage, "MOST_COPIED_ENTRIES", 0)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (0, total))
+    case = make_case("squared_error", 1, n=300)
+    with pytest.raises(ValueError, match=f"{cause}.* would need about .* and cpu has"):
+        case.estimator("gated", gates=50).fit(torch.tensor(case.X), case.y)

@@ -140,6 +140,7 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
         weight = check_weights(on_host(sample_weight), rows.shape[0])
         Y, loss = self._targets(y, weight, reset=reset)
         check_consistent_length(rows, Y)
+        require_room_for_rows(rows, Y.shape[1], copied=copied)  # The classes are now known.
         tensor = rows if is_torch_array(rows) and not need else None
         rows = held(rows, bias=bool(self.bias), copied=copied)
         return TrainingSet(rows, Y, weight, self._objective(loss), tensor)

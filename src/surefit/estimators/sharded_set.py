@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,10 +16,9 @@ from surefit.certificates import Certificate
 from surefit.certificates.claims import Claim, checking_block_rows
 from surefit.certificates.problem import Problem
 from surefit.estimators.containers import check_dask_columns, portable
-from surefit.estimators.storage import state_bytes
 from surefit.estimators.training_set import Objective, dense_block_rows
 from surefit.rows import Array, Block
-from surefit.rows.blocks import even_slices
+from surefit.rows.blocks import even_slices, state_bytes
 from surefit.rows.dask_arrays import as_dask_array, is_dask
 from surefit.rows.shard import Shard
 from surefit.rows.sharded import Layout, ShardedRows, Shards, wait_for
@@ -81,11 +80,7 @@ def sharded_set(
     (n, d), bias = X.shape, bool(estimator.bias)
     y, weight = _per_row("y", y, n), _per_row("sample_weight", 1.0 if weight is None else weight, n)
     layout = _layout(client, n)
-    layout.require_room(
-        8 * _COPIES * d + state_bytes(math.prod(y.shape[1:])),
-        purpose=f"A fit on {n:,} rows by {d:,} features",
-        remedy="Add workers, give them more memory, or use a sample of the rows.",
-    )
+    _reserved(layout, X, math.prod(y.shape[1:]))
     pieces = [layout.pieces(each) for each in (X, y, weight)]
     joined = layout.submit(partial(_joined, portable(estimator), bias), *pieces, layout.starts)
     del pieces
@@ -94,12 +89,26 @@ def sharded_set(
     totals, counts, typical = zip(*surveys, strict=True)
     examples = np.concatenate(typical)
     Y, loss = estimator._targets(examples, np.ones(len(examples)), reset=reset)
+    layout = _reserved(layout, X, Y.shape[1])  # The classes are now known.
     code = partial(_coded, portable(estimator), largest, math.fsum(totals))
     futures = layout.submit(code, joined, range(len(joined)))
     wait_for(futures)
     checksums = tuple(client.gather(layout.submit(_checksum, futures)))
     shards = Shards(layout, futures, checksums, d + bias, Y.shape[1])
     return ShardedSet(shards, list(counts), estimator._objective(loss))
+
+
+def _reserved(layout: Layout, X: Array, n_outputs: int) -> Layout:
+    """With only the memory that the rows and their state leave."""
+    row_bytes = 8 * _COPIES * X.shape[1] + state_bytes(n_outputs)
+    layout.require_room(
+        row_bytes,
+        purpose=f"A fit on {X.shape[0]:,} rows by {X.shape[1]:,} features",
+        remedy="Add workers, give them more memory, or use a sample of the rows.",
+    )
+    # The last copy is the kernels', and the later checks count their own.
+    kept = row_bytes - 8 * X.shape[1]
+    return replace(layout, worker_bytes=layout.worker_bytes - max(layout.sizes) * kept)
 
 
 def _per_row(name: str, values: Any, n_rows: int) -> Array:

@@ -2,14 +2,14 @@
 
 import math
 
-import numpy as np
 from array_api_compat import is_torch_array
 from scipy.sparse import issparse
 
 from surefit.networks.inputs import append_ones
 from surefit.rows import Array
+from surefit.rows.arrays import require_memory_beside
+from surefit.rows.blocks import state_bytes
 from surefit.rows.windows import Window, is_mapped
-from surefit.runtime.memory import require_machine_memory
 
 # Up to these many entries X is copied, merged and ordered, and the result is the same whatever the
 # container.
@@ -18,6 +18,8 @@ MOST_COPIED_FROM_FILE = 2**22
 MOST_COPIED_FROM_SPARSE = 2**20
 # A copy with ones, one beside the targets, one in order, and one laid out for the kernels.
 _COPIES = 4
+# The matrix, a copy with ones, the blocks of the fit and of its certificate, and one by columns.
+_SPARSE_COPIES = 5
 
 
 def is_copied(X: Array) -> bool:
@@ -34,13 +36,9 @@ def held(X: Array, *, bias: bool, copied: bool) -> Array:
     return window.read() if copied else window
 
 
-def state_bytes(n_outputs: int) -> int:
-    """For each row: its targets, weight, outputs, residuals, curvature and dual points."""
-    return 8 * (6 + 12 * n_outputs)
-
-
 def require_room_for_rows(X: Array, n_outputs: int, *, copied: bool) -> None:
     (n, d), remedy = X.shape, "Use a sample of the rows, or a Dask array on a cluster."
+    purpose, state = f"A fit on {n:,} rows by {d:,} features", n * state_bytes(n_outputs)
     if copied:
         rows = 8 * _COPIES * n * d
         remedy = (
@@ -48,11 +46,14 @@ def require_room_for_rows(X: Array, n_outputs: int, *, copied: bool) -> None:
             'patterns with certify="neurons", or use a gated network without a rank.'
         )
     elif issparse(X):
-        rows = 12 * _COPIES * X.nnz
-    elif is_mapped(X) or (is_torch_array(X) and not X.is_cpu):
+        rows = _SPARSE_COPIES * (X.data.nbytes + X.indices.nbytes)
+    elif is_mapped(X):
         rows = 0
+    elif is_torch_array(X):
+        # The tensor itself, in float64, and that with its ones.
+        rows = n * d * (X.itemsize + 8 * (X.itemsize < 8) + 8)
     else:
-        rows = n * d * (np.float64().itemsize + X.itemsize)
+        # Rows that the kernels read in place are copied only in float32, or only in part.
+        rows = n * d * (X.itemsize + (8 if Window.on(X, False).plain() is None else 4))
         remedy = f'Open X from a file, with np.load(path, mmap_mode="r"). Or u{remedy[1:]}'
-    purpose = f"A fit on {n:,} rows by {d:,} features"
-    require_machine_memory(rows + n * state_bytes(n_outputs), purpose=purpose, remedy=remedy)
+    require_memory_beside(None if copied else X, rows + state, purpose=purpose, remedy=remedy)

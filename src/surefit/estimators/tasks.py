@@ -14,7 +14,7 @@ from surefit.estimators.base import ConvexEstimator
 from surefit.estimators.containers import in_kind, on_host
 from surefit.losses import Huber, Logistic, Loss, Softmax, SquaredError, SquaredHinge
 from surefit.runtime.errors import InputError
-from surefit.runtime.memory import require_memory
+from surefit.runtime.memory import require_machine_memory, require_memory
 from surefit.runtime.validation import (
     MAX_TARGET,
     check_choice,
@@ -22,6 +22,8 @@ from surefit.runtime.validation import (
     check_labels,
     check_positive,
 )
+
+_FEW_CLASSES = 100
 
 
 class ConvexRegressor(RegressorMixin, ConvexEstimator):
@@ -125,8 +127,10 @@ class ConvexClassifier(ClassifierMixin, ConvexEstimator):
                 f"y has only one class, {self.classes_.tolist()[0]!r}, among the rows that have "
                 "weight. A classifier needs at least two classes."
             )
-        require_memory(
-            160 * len(labels) * len(self.classes_),
+        # With few classes the only limit is the machine, and here only their coding must fit.
+        many = len(self.classes_) > _FEW_CLASSES
+        (require_memory if many else require_machine_memory)(
+            (160 if many else 9) * len(labels) * len(self.classes_),
             purpose=f"{len(self.classes_):,} classes on {len(labels):,} rows",
             remedy="Merge rare classes, or use a regressor if the target is a quantity.",
         )

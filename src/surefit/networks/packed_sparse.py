@@ -20,7 +20,7 @@ _BITS[:] = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little")
 class PackedSparseFeatures(SparseFeatures):
     """See `Features`. The masks are boolean."""
 
-    def __init__(self, M: NDArray, X: csr_array) -> None:
+    def __init__(self, M: NDArray, X: csr_array | csc_array) -> None:
         super().__init__(M, X)
         self._codes = np.ascontiguousarray(np.packbits(M, axis=1, bitorder="little").T)
         columns = csc_array(X)

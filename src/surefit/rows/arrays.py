@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator
 
 from surefit.runtime.errors import InputError
+from surefit.runtime.memory import refusal, require_machine_memory
 
 # An array of any library that follows the array API standard. X may also be sparse.
 Array: TypeAlias = Any
@@ -54,6 +55,17 @@ def check_tensor(tensor: Any, name: str) -> Array:
         raise InputError(f"{name} is on a device without float64. Pass {name}.cpu().")
     # NumPy, which rechecks the rows, lacks some of the short types.
     return tensor.detach().float() if tensor.itemsize < 4 else tensor.detach()
+
+
+def require_memory_beside(array: Array, size: float, *, purpose: str, remedy: str) -> None:
+    """On the array's GPU if it is on one, and otherwise on this machine."""
+    if not getattr(array, "is_cuda", False):
+        require_machine_memory(size, purpose=purpose, remedy=remedy)
+        return
+    import torch
+
+    if size > (total := torch.cuda.mem_get_info(array.device)[1]):
+        raise refusal(size, f"{array.device} has {total / 2**30:.3g} GiB", purpose, remedy)
 
 
 def take_rows(matrix: Array, rows: Array) -> Array:

@@ -14,9 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse, vstack
 
-from surefit.rows.arrays import Array, namespace, receive, send, take_rows
+from surefit.rows.arrays import Array, namespace, receive, require_memory_beside, send, take_rows
 from surefit.rows.windows import Window, read
-from surefit.runtime.memory import require_machine_memory
 from surefit.runtime.threads import in_threads
 
 MAX_BLOCK_ROWS = 32_768
@@ -60,6 +59,7 @@ class RowBlocks(Protocol):
     whole: bool  # X is one NumPy array on this machine.
     sharded: bool  # The blocks are on other machines, and `gather` is for samples only.
     row_entries: float  # The numbers that are stored for a row of X, on average.
+    mask_bytes: float  # What each of a gated network's masks takes for each row.
 
     def sum(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Add up what `function(block, *arguments)` returns: an array, or a tuple of them."""
@@ -106,6 +106,7 @@ class Rows:
         self.n_outputs = Y.shape[1]
         self.whole = isinstance(X, np.ndarray)
         self.row_entries: float = X.nnz / self.n_rows if issparse(X) else self.n_columns
+        self.mask_bytes = 8 if namespace(Y) is not np else 1.25 if issparse(X) else 1 / 8
         self._X, self._Y, self._weight, self._mixed = X, Y, weight, mixed
         n_blocks = self.n_blocks = -(-self.n_rows // block_rows)
         self.block_rows = -(-self.n_rows // n_blocks)
@@ -155,7 +156,10 @@ class Rows:
         return self._part(np.random.default_rng(0).permutation(self.n_rows), block_rows, True)
 
     def require_room(self, row_bytes: float, *, purpose: str, remedy: str) -> None:
-        require_machine_memory(self.n_rows * row_bytes, purpose=purpose, remedy=remedy)
+        size = self.n_rows * (row_bytes + state_bytes(self.n_outputs))
+        if namespace(self._Y) is not np:
+            size += 8 * self.n_rows * self.n_columns
+        require_memory_beside(self._Y, size, purpose=purpose, remedy=remedy)
 
     def _part(self, chosen: slice | NDArray, block_rows: int, mixed: bool) -> "Rows":
         X, Y, weight = (_take(each, chosen) for each in (self._X, self._Y, self._weight[:, None]))
@@ -177,6 +181,11 @@ class Rows:
             return through(slice(None))
         runs = list(even_slices(self.n_blocks, min(self.n_blocks, _MOST_RUNS)))
         return reduce(join, in_threads(through, runs, None))
+
+
+def state_bytes(n_outputs: int) -> int:
+    """For each row: its targets, weight, outputs, residuals, curvature and dual points."""
+    return 8 * (5 + 13 * n_outputs)
 
 
 def even_slices(length: int, count: int) -> Iterator[slice]:

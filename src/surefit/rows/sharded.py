@@ -86,7 +86,7 @@ class Shards:
 class ShardedRows:
     """See `RowBlocks`. Each shard gives this many rows: all, or a sample of those with weight."""
 
-    whole, sharded = False, True
+    whole, sharded, mask_bytes = False, True, 1 / 8
 
     def __init__(self, shards: Shards, counts: Sequence[int], block_rows: int) -> None:
         self.n_rows, self.n_columns, self.n_outputs = (

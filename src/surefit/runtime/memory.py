@@ -1,8 +1,13 @@
 """Refusal of work that would not fit in memory."""
 
+from pathlib import Path
+
 from surefit.runtime.errors import Unusable
 
 MAX_WORKING_BYTES = 8 * 2**30
+
+# Where a container sees its own limit, under version 2 of control groups and under version 1.
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 class TooLarge(Unusable):
@@ -18,13 +23,17 @@ def require_memory(size: float, *, purpose: str, remedy: str) -> None:
 def require_machine_memory(size: float, *, purpose: str, remedy: str) -> None:
     """For memory that grows with the rows, whose only limit is the machine."""
     if size > (total := machine_bytes()):
-        raise refusal(size, f"this machine has {total / 2**30:.3g} GiB", purpose, remedy)
+        raise refusal(
+            size, f"this machine or container has {total / 2**30:.3g} GiB", purpose, remedy
+        )
 
 
 def machine_bytes() -> int:
+    """Or the container's, if that is less."""
     from psutil import virtual_memory
 
-    return int(virtual_memory().total)
+    texts = (path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.is_file())
+    return min([int(virtual_memory().total), *(int(text) for text in texts if text.isdecimal())])
 
 
 def refusal(size: float, limit: str, purpose: str, remedy: str) -> TooLarge:

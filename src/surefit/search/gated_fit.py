@@ -52,7 +52,7 @@ def require_room_for_gates(problem: Problem, count: int) -> None:
     masks = 2 * rows.block_rows + 8 * min(rows.n_rows, 1024)
     words = {"purpose": f"{count:,} gates on {rows.n_rows:,} rows", "remedy": "Use fewer gates."}
     require_memory(count * (masks + 160 * rows.n_columns * rows.n_outputs), **words)
-    rows.require_room(count / 8, **words)
+    rows.require_room(count * rows.mask_bytes, **words)
 
 
 def gated_design(problem: Problem, family: AtomFamily, gates: Gates) -> Design:

@@ -7,7 +7,7 @@ counts with every mask. The body, which comes next, counts along the masks' lead
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csc_array, diags_array
 
 from surefit.networks.features import masked_features
 from surefit.solvers.linear import Cholesky
@@ -20,7 +20,7 @@ _BODY_COLUMNS = 512
 class Columns:
     """X's most frequent columns in that order, and the squared lengths of its rows."""
 
-    def __init__(self, X: csr_array) -> None:
+    def __init__(self, X: csc_array) -> None:
         squares = X * X
         self.row_squares = squares.sum(axis=1)
         shares = (1 / np.maximum(self.row_squares, 1e-300)) @ squares
@@ -32,10 +32,11 @@ class KernelModel:
 
     def __init__(self, columns: Columns, M: NDArray, scales: NDArray) -> None:
         count = min(_HEAD_COLUMNS, max(_HEAD_FEATURES // len(scales), 1))
-        self._X, self._lengths = columns.frequent[:, :count].toarray(), np.sqrt(scales)
+        self._X, self._lengths = columns.frequent[:, :count].toarray("C"), np.sqrt(scales)
         scaled = M * self._lengths
         leading = scaled @ np.linalg.eigh(scaled.T @ scaled)[1][:, -1]
-        self._body = csr_array(diags_array(leading) @ columns.frequent[:, count:])
+        self._body = columns.frequent[:, count:].copy()
+        self._body.data *= leading[self._body.indices]
         self._head, self._masked_body = masked_features(M, self._X), masked_features(M, self._body)
         outside_head = (columns.row_squares - np.vecdot(self._X, self._X)) * (M @ scales)
         self.rest = np.maximum(outside_head - (self._body * self._body).sum(axis=1), 0)[:, None]

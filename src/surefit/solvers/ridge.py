@@ -74,6 +74,12 @@ class Ridge:
         if self._suits_rows(cost, len(working)):
             from surefit.solvers.row_form import RowFactor, SparseKernel
 
+            rows.require_room(
+                # The entries again by columns, and the preconditioners of two factors.
+                130 * rows.row_entries + 48 * len(working) * self.design.slots + 1000,
+                purpose=f"A Newton step on {n:,} sparse rows",
+                remedy="Use fewer gates, or a sample of the rows.",
+            )
             self._sparse = self._sparse or SparseKernel(self.curvature)
             return Factors([RowFactor(self._sparse, eta, self._deadline)], False)
         if self._moments or self._is_too_large(cost, room, len(working)):

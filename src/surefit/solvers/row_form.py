@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csc_array
 
 from surefit.networks.packed_sparse import PackedSparseFeatures
 from surefit.rows import Array, Block
@@ -26,6 +27,7 @@ class SparseKernel(Kernel):
 
     def __init__(self, curvature: Curvature) -> None:
         super().__init__(curvature)
+        self.X = csc_array(self.X)  # Each factor's products then share it.
         problem, self.columns = self.design.problem, Columns(self.X)
         self.root = np.sqrt(self.rows.gather(_diagonal))
         self.coupling = np.zeros((1, self.rows.n_outputs))
