@@ -229,3 +229,36 @@ def test_a_shard_that_comes_back_changed_is_refused():
     assert first.view_for(request).rows.n_rows == 4
     with pytest.raises(ValueError, match="came out differently"):
         again.view_for(request)
+
+
+def assert_rows_stay_with_their_targets():
+    case = make_case("squared_error", 1, n=100)
+    table = da.from_array(np.c_[case.X, case.y, case.weight], chunks=(30, 4))
+    table = table.map_blocks(lambda chunk: np.random.default_rng().permutation(chunk), dtype=float)
+    model = case.estimator("gated").fit(table[:, :2], table[:, 2], table[:, 3])
+    expected = case.fit("gated").certificate_.objective
+    assert model.certificate_.objective == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_source_of_unrepeatable_order_is_read_once(cluster):
+    assert_rows_stay_with_their_targets()
+    with Client(cluster):
+        assert_rows_stay_with_their_targets()
+
+
+def test_empty_and_uneven_chunks_of_integers(client):
+    case = make_case("squared_error", 1, n=100)
+    case = replace(case, X=np.round(3 * case.X))
+    X = da.from_array(case.X.astype(np.int8), chunks=((0, 1, 49, 0, 50, 0), (1, 1)))
+    model = case.estimator("gated").fit(X, da.from_array(case.y, ((7, 0, 93),)), case.weight)
+    assert model.certificate_.status == "converged" and case.verify(model).ok
+    np.testing.assert_allclose(model.predict(X).compute(), model.predict(case.X), atol=1e-12)
+
+
+def test_a_target_that_the_workers_read_otherwise_refutes_nothing(cluster, tmp_path):
+    case, rows, model = make_case("log_loss", 2, n=60), tmp_path / "t.parquet", tmp_path / "m"
+    frame = pd.DataFrame(case.X, columns=["a", "b"])
+    frame.assign(y=np.array(["0.0", "1.0"])[case.y]).to_parquet(rows)
+    command("fit", rows, "--model", "gated", "--alpha", 0.05, "-o", model)
+    verify = "verify", model, rows, "--scheduler", cluster.scheduler_address
+    assert "stored as text" in command(*verify, code=2)

@@ -84,6 +84,14 @@ def test_the_result_is_that_of_a_copied_table(in_place, container, solver, loss,
     np.testing.assert_allclose(model.predict(X), model.predict(case.X), atol=1e-12)
 
 
+def test_repeated_and_unsorted_sparse_entries_are_summed_in_a_copy(in_place):
+    case = make_case("squared_error", 1)
+    values = np.c_[case.X[:, 1] + 5, case.X[:, 0], np.full(24, -5.0)].ravel()
+    X = sparse.csr_matrix((values, np.tile([1, 0, 1], 24), 3 * np.arange(25)), shape=(24, 2))
+    in_place()
+    assert case.verify(case.estimator("gated").fit(X, case.y, case.weight)).ok and X.nnz == 72
+
+
 def test_patterns_can_still_be_asked_for(in_place, container):
     case = sorted_case("squared_error", 1, 60)
     in_place()

@@ -130,3 +130,10 @@ def test_a_fit_must_fit_in_the_memory_of_its_gpu(monkeypatch, total, cause):
     case = make_case("squared_error", 1, n=300)
     with pytest.raises(ValueError, match=f"{cause}.* would need about .* and cpu has"):
         case.estimator("gated", gates=50).fit(torch.tensor(case.X), case.y)
+
+
+def test_unsigned_counts_are_taken():
+    case = make_case("squared_error", 1)
+    case = replace(case, X=np.round(np.abs(9 * case.X)))
+    X = torch.tensor(case.X).to(torch.uint32)
+    assert case.verify(case.estimator("gated").fit(X, case.y, case.weight)).ok

@@ -52,6 +52,12 @@ def examples_on_cluster(path: str, source: Source, flags: LabelFlags) -> Example
     target = find_target(flags, names) or source.target
     if target is None:
         raise InputError("The model does not know its target's name. Give --target.")
+    read_as = source.schema.types.get(source.target or "")
+    if columns.holds_text(target) and read_as and read_as.kind != Kind.TEXT:
+        raise InputError(
+            f"The target {excerpt(target)} is stored as text, and the fit read it as "
+            f"{read_as.kind}s, which the workers cannot do. Leave --scheduler out."
+        )
     weight = find_column(flags.weight, names, "--weight") if flags.weight else source.weight
     weights = None if weight is None else columns.numbers([weight])[:, 0]
     return Examples(columns.numbers(source.features), columns.labels(target), weights)

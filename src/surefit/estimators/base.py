@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from surefit.certificates import Certificate, Status, Step
 from surefit.certificates.problem import Problem
-from surefit.estimators.containers import cluster_for, local_table, on_host
+from surefit.estimators.containers import cluster_for, computed, local_table, on_host
 from surefit.estimators.storage import held, is_copied, require_room_for_rows
 from surefit.estimators.training_set import Objective, TrainingSet
 from surefit.losses import Loss
@@ -133,6 +133,7 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
             from surefit.estimators.sharded_set import sharded_set
 
             return sharded_set(self, client, X, y, sample_weight, reset=reset)
+        X, y, sample_weight = computed(X, y, sample_weight)
         rows, y = local_table(self, X, reset=reset), on_host(y)
         copied = is_copied(rows) or whole or need is not None
         require_room_for_rows(rows, math.prod(getattr(y, "shape", ())[1:]), copied=copied)

@@ -28,13 +28,23 @@ def local_table(estimator: Any, X: Any, *, reset: bool) -> Array:
         X = check_tensor(X, "X")
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         return X
-    if is_dask(X):
-        require_machine_memory(
-            16 * math.prod(as_dask_array(X).shape),
-            purpose="Computing X on this machine",
-            remedy="Start a dask.distributed Client on a cluster first.",
-        )
-    return check_table(estimator, on_host(X), reset=reset)
+    return check_table(estimator, computed(X)[0], reset=reset)
+
+
+def computed(X: Any, *columns: Any) -> tuple[Any, ...]:
+    """Dask arrays are computed together, so that a source that they share is read once."""
+    if not is_dask(X):
+        return X, *columns
+    from dask import compute
+
+    require_machine_memory(
+        16 * math.prod(as_dask_array(X).shape),
+        purpose="Computing X on this machine",
+        remedy="Start a dask.distributed Client on a cluster first.",
+    )
+    if any(hasattr(each, "to_dask_array") for each in (X, *columns)):
+        return X.compute(), *columns  # Dask would run each part of a frame on its own anyway.
+    return compute(X, *columns, traverse=False)
 
 
 def on_host(values: Any) -> Any:

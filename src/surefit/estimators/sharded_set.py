@@ -81,7 +81,7 @@ def sharded_set(
     y, weight = _per_row("y", y, n), _per_row("sample_weight", 1.0 if weight is None else weight, n)
     layout = _layout(client, n)
     _reserved(layout, X, math.prod(y.shape[1:]))
-    pieces = [layout.pieces(each) for each in (X, y, weight)]
+    pieces = layout.pieces(X, y, weight)
     joined = layout.submit(partial(_joined, portable(estimator), bias), *pieces, layout.starts)
     del pieces
     largest = float(np.max(client.gather(layout.submit(_largest_weight, joined))))

@@ -53,6 +53,8 @@ def check_tensor(tensor: Any, name: str) -> Array:
         raise InputError(f"{name} must be a dense tensor of real numbers. Convert it first.")
     if tensor.is_mps:
         raise InputError(f"{name} is on a device without float64. Pass {name}.cpu().")
+    if tensor.dtype in (torch.uint16, torch.uint32, torch.uint64):  # They have few operations.
+        return tensor.double()
     # NumPy, which rechecks the rows, lacks some of the short types.
     return tensor.detach().float() if tensor.itemsize < 4 else tensor.detach()
 

@@ -18,6 +18,7 @@ from uuid import uuid4
 import cloudpickle
 import dask.array as da
 import numpy as np
+from dask.core import flatten
 from distributed import Client, Future, wait
 from numpy.typing import NDArray
 
@@ -46,14 +47,22 @@ class Layout:
     def starts(self) -> list[int]:
         return list(accumulate(self.sizes, initial=0))
 
-    def pieces(self, array: Array) -> list[list[Future]]:
-        """For each shard, the chunks of its rows."""
-        array = da.asarray(array)
+    def pieces(self, *arrays: Array) -> list[list[list[Future]]]:
+        """For each array and each shard, the chunks of its rows.
+
+        One graph computes them all. A source that they share is then read once, so their rows
+        match even if its order is not repeatable.
+        """
+        delayed = [self._delayed(da.asarray(array)) for array in arrays]
+        futures = iter(self.client.compute(list(flatten(delayed))))
+        return [[[next(futures) for _ in own] for own in shards] for shards in delayed]
+
+    def _delayed(self, array: Array) -> list[list[Any]]:
         array = array.map_blocks(_as_declared, meta=np.empty((0,) * array.ndim, array.dtype))
         array = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
-        delayed = [array[a:b].to_delayed().ravel().tolist() for a, b in pairwise(self.starts)]
-        futures = iter(self.client.compute([piece for own in delayed for piece in own]))
-        return [[next(futures) for _ in own] for own in delayed]
+        # Optimising would fuse a copy of the source into each array.
+        parts = (array[a:b].to_delayed(optimize_graph=False) for a, b in pairwise(self.starts))
+        return [part.ravel().tolist() for part in parts]
 
     def submit(self, function: Callable[..., Any], *columns: Iterable[Any]) -> list[Future]:
         """A task for each shard, on its worker if that still lives. Keys end in the index."""
@@ -123,7 +132,7 @@ class ShardedRows:
 
     def assign(self, key: str, values: Array) -> None:
         layout, name = self._shards.layout, uuid4().hex
-        self._futures = layout.submit(partial(_given, name), self._futures, layout.pieces(values))
+        self._futures = layout.submit(partial(_given, name), self._futures, *layout.pieces(values))
         wait_for(self._futures)
         self._call(partial(shard.assign, key, name))
 
