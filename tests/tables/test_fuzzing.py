@@ -48,3 +48,9 @@ def test_edited_bytes(read, name, edits):
 @given(edits=EDITS)
 def test_edited_xml_in_a_sound_archive(read, part, edits):
     assert_read_or_explained(read, zipped(PARTS | {part: edited(PARTS[part], edits)}))
+
+
+@settings(max_examples=300)
+@given(content=st.text('01a.,;\t "#-/\n\n', max_size=40))
+def test_any_text(read, content):
+    assert_read_or_explained(read, content)

@@ -10,7 +10,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from surefit import read_table
-from surefit.runtime.errors import InputError
 from surefit.tables import records
 
 HEADER = "city,area,rooms,price\n"
@@ -275,15 +274,3 @@ def test_what_pandas_writes_comes_back_exactly(read, rows, separator):
     frame = pd.DataFrame(rows, columns=["number", "word", "count"])
     found, _ = read(frame.to_csv(index=False, sep=separator), decimal=".")
     pd.testing.assert_frame_equal(found, frame, check_exact=True)
-
-
-@settings(QUICK, max_examples=300)
-@given(content=st.text('01a.,;\t "#-/\n\n', max_size=40))
-def test_any_text_gives_rows_or_an_explained_refusal(read, content):
-
-    try:
-        frame, _ = read(content)
-    except InputError as error:
-        assert ". " in str(error)  # A cause, then a remedy.
-    else:
-        assert frame.size > 0

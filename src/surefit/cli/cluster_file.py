@@ -1,17 +1,14 @@
 """The training files of a fit on a cluster: their roles, their task and their held-out scores."""
 
-import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
-from sklearn.exceptions import ConvergenceWarning
 
 from surefit.cli.cluster import ParquetColumns
 from surefit.cli.examples import Examples, as_labels
+from surefit.cli.held_out import fit_unseen, plain_target, scores_beside_trivial
 from surefit.cli.names import find_column, find_target
 from surefit.cli.requests import FitRequest, LabelFlags
 from surefit.cli.source import Source
@@ -22,10 +19,10 @@ from surefit.tables.notes import excerpt
 from surefit.tables.options import ReadOptions
 from surefit.tables.schema import ColumnType, Kind, Schema
 from surefit.tables.table import Table
+from surefit.tabular.classifier import MAX_CLASSES
 from surefit.tabular.metrics import Scores
-from surefit.tabular.targets import ClassTarget, ScaledTarget, Target
+from surefit.tabular.targets import ClassTarget
 
-_MOST_CLASSES = 1000
 _MOST_HELD_OUT = 100_000
 _SAMPLE_TO_GUESS_TASK = 1000
 
@@ -79,16 +76,16 @@ def _target_and_task(y: Any, name: str, task: str | None) -> tuple[Any, str]:
         sample = np.resize(values, max(min(len(y), _SAMPLE_TO_GUESS_TASK), len(values)))
         if task_of_numbers(name, pd.Series(sample)) == REGRESSION:
             return y, REGRESSION
-    if len(values) > _MOST_CLASSES or (is_number and (values % 1).any()):
+    if len(values) > MAX_CLASSES or (is_number and (values % 1).any()):
         raise InputError(
-            f"The target {excerpt(name)} has fractions, or more than {_MOST_CLASSES:,} different "
+            f"The target {excerpt(name)} has fractions, or more than {MAX_CLASSES:,} different "
             "values, so it cannot hold classes. Pick another, or use --task regression."
         )
     return y.astype(as_labels(values).dtype), CLASSIFICATION
 
 
 def _few_distinct(values: NDArray) -> NDArray:
-    return np.unique(values)[: _MOST_CLASSES + 1]
+    return np.unique(values)[: MAX_CLASSES + 1]
 
 
 def held_out_on_cluster(estimator: Any, examples: Examples, seed: int) -> tuple[Scores, Scores]:
@@ -104,19 +101,15 @@ def held_out_on_cluster(estimator: Any, examples: Examples, seed: int) -> tuple[
     if not count:
         return {}, {}
     rows, truth, shares, *seen = da.compute(X[held], y[held], weight[held], y[known], weight[known])
-    target: Target = ScaledTarget(centre=0.0, scale=1.0)
-    if is_classifier(estimator):
-        classes = np.unique(np.concatenate([truth, seen[0]]))
-        target = ClassTarget(classes, np.ones(len(classes)))
+    target = plain_target(estimator, np.concatenate([truth, seen[0]]))
     if not shares.any() or not target.can_learn(target.encode(seen[0][seen[1] > 0])):
         return {}, {}
     is_held = da.arange(n_rows, chunks=y.chunks).map_blocks(np.isin, held, dtype=bool)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        estimator.fit(X, y, sample_weight=weight * ~is_held)
+    fit_unseen(estimator, X, y, weight * ~is_held)
     if isinstance(target, ClassTarget):
-        classes = np.union1d(target.classes, estimator.classes_)
-        target = replace(target, classes=classes, class_weights=np.ones(len(classes)))
+        target = plain_target(estimator, np.union1d(target.classes, estimator.classes_))
         estimator.classes_ = target.encode(estimator.classes_)
-    outputs, truth = target.outputs(estimator, rows), target.encode(truth)
-    trivial = np.broadcast_to(target.trivial_output(target.encode(seen[0]), seen[1]), outputs.shape)
-    return target.scores(truth, outputs, shares), target.scores(truth, trivial, shares)
+    known_targets = target.encode(seen[0]), seen[1]
+    return scores_beside_trivial(
+        estimator, target, rows, target.encode(truth), shares, known_targets
+    )

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from surefit.cli.terminal import counted, note
+from surefit.cli.terminal import note
 from surefit.runtime.errors import InputError
+from surefit.runtime.wording import counted
 from surefit.tables.notes import excerpt, listed
 from surefit.tables.table import Table
 

@@ -20,10 +20,7 @@ def held_out_scores(
 ) -> tuple[Scores, Scores]:
     """Fit `estimator` on four fifths of the rows. Score it, and a trivial guess, on the rest."""
     rows = labelled_rows(examples.X, examples.y, examples.weight)
-    classes = np.unique(rows.y)
-    target: Target = ScaledTarget(centre=0.0, scale=1.0)
-    if is_classifier(estimator):
-        target = ClassTarget(classes, np.ones(len(classes)))
+    target = plain_target(estimator, rows.y)
     merged = merge_rows(rows, target.encode(rows.y), set())
     X = rows.frame.to_numpy()[merged.distinct.first]
     y = target.encode(rows.y[merged.distinct.first])
@@ -32,10 +29,34 @@ def held_out_scores(
     train, held_out = split.train > 0, split.held_out > 0
     if not held_out.any() or not target.can_learn(y[train]):
         return {}, {}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # Nobody sees this fit's certificate.
-        estimator.fit(X[train], y[train], sample_weight=split.train[train])
-    outputs = target.outputs(estimator, X[held_out])
-    trivial = np.broadcast_to(target.trivial_output(y[train], split.train[train]), outputs.shape)
-    truth, weight = y[held_out], split.held_out[held_out]
-    return target.scores(truth, outputs, weight), target.scores(truth, trivial, weight)
+    fit_unseen(estimator, X[train], y[train], split.train[train])
+    held = X[held_out], y[held_out], split.held_out[held_out]
+    return scores_beside_trivial(estimator, target, *held, (y[train], split.train[train]))
+
+
+def plain_target(estimator: Any, y: NDArray) -> Target:
+    """Neither scaled nor weighted by class."""
+    if not is_classifier(estimator):
+        return ScaledTarget(centre=0.0, scale=1.0)
+    classes = np.unique(y)
+    return ClassTarget(classes, np.ones(len(classes)))
+
+
+def fit_unseen(estimator: Any, X: Any, y: Any, weight: Any) -> None:
+    """Nobody sees this fit's certificate, so it may stop short without a warning."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        estimator.fit(X, y, sample_weight=weight)
+
+
+def scores_beside_trivial(
+    estimator: Any,
+    target: Target,
+    X: NDArray,
+    y: NDArray,
+    weight: NDArray,
+    known: tuple[NDArray, NDArray],
+) -> tuple[Scores, Scores]:
+    """Of the estimator, and of the trivial guess from the `known` targets and their weights."""
+    outputs = target.outputs(estimator, X)
+    trivial = np.broadcast_to(target.trivial_output(*known), outputs.shape)
+    return target.scores(y, outputs, weight), target.scores(y, trivial, weight)

@@ -3,9 +3,10 @@
 from typing import Any
 
 from surefit.cli.summary import wrapped
-from surefit.cli.terminal import aligned, counted
+from surefit.cli.terminal import aligned
 from surefit.ntk.margins.record import Margin
 from surefit.ntk.widths.record import Widths
+from surefit.runtime.wording import counted
 from surefit.tables.notes import excerpt
 
 _ROWS_SHOWN = 10

@@ -17,11 +17,14 @@ from surefit.cli.names import find_columns
 from surefit.cli.paths import check_output
 from surefit.cli.requests import Reading
 from surefit.cli.source import Source, load_model
-from surefit.cli.terminal import counted, note, show
+from surefit.cli.terminal import note, show
 from surefit.io.atomic import write_atomically
 from surefit.runtime.errors import InputError
+from surefit.runtime.wording import counted
 from surefit.tables.notes import listed
 from surefit.tables.table import Table
+from surefit.tabular.base import for_many_predictions
+from surefit.tabular.regressor import intervals_around
 
 _ROW_NAMES = "row_names"
 
@@ -63,6 +66,7 @@ def run(
         check_output(output, file, model_path)
     model, source = load_model(model_path)
     extras.require_possible(model)
+    model = for_many_predictions(model)
     if as_json and output == "-":
         # JSON has numbers and booleans of its own, so only CSV needs the training file's spelling.
         columns = _columns(LaterFile(file, model, source, reading), model, source, {}, extras, keep)
@@ -107,7 +111,7 @@ def _columns(
     kept, X = _kept_columns(later.table, keep), later.features()
     columns = _predictions(model, X, spellings, proba=extras.proba)
     if extras.interval is not None:
-        ends = model.predict_interval(X, extras.interval).T.tolist()
+        ends = intervals_around(model, np.array(columns["prediction"]), extras.interval).T.tolist()
         columns |= zip(("lower", "upper"), ends, strict=True)
     if extras.explain:
         columns |= _contributions(model, X, source.features)

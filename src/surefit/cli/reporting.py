@@ -8,10 +8,12 @@ from surefit.cli.paths import check_output
 from surefit.cli.requests import LabelFlags, Reading
 from surefit.cli.source import Source, load_model
 from surefit.cli.summary import task_of
-from surefit.cli.terminal import counted, note, notes_so_far, show
+from surefit.cli.terminal import note, notes_so_far, show
 from surefit.io.atomic import write_atomically
 from surefit.report import Origin, Subject, render
 from surefit.runtime.errors import InputError
+from surefit.runtime.wording import counted
+from surefit.tabular.base import for_many_predictions
 
 _ROWS = {
     "training": "which the model was trained on",
@@ -32,7 +34,7 @@ def run(
     rows = later.examples_or_features(flags)
     origin = _origin(model_path, file, source, later)
     parts = (rows.X, rows.y, rows.weight) if isinstance(rows, Examples) else (rows,)
-    page = render(Subject(model, origin, *parts))
+    page = render(Subject(for_many_predictions(model), origin, *parts))
     for remark in page.remarks:
         note(remark)
     write_atomically(output, page.html.encode())

@@ -5,9 +5,10 @@ from itertools import groupby
 from pathlib import Path
 
 from surefit.cli.summary import wrapped
-from surefit.cli.terminal import counted, note, show
+from surefit.cli.terminal import note, show
 from surefit.experiments.catalogue import PAPERS
 from surefit.experiments.reproduce import Outcome, reproduce
+from surefit.runtime.wording import counted
 
 
 def run(name: str, output: str, *, quick: bool, data: str | None, as_json: bool) -> None:

@@ -11,8 +11,9 @@ from surefit.cli.later_file import LaterFile
 from surefit.cli.requests import LabelFlags, Reading
 from surefit.cli.source import load_model
 from surefit.cli.summary import task_of
-from surefit.cli.terminal import aligned, counted, note, show
+from surefit.cli.terminal import aligned, note, show
 from surefit.runtime.errors import InputError
+from surefit.runtime.wording import counted
 from surefit.tables.notes import listed
 from surefit.tabular.metrics import Scores, classification_scores, regression_scores
 

@@ -10,8 +10,9 @@ from surefit.certificates import Certificate
 from surefit.certificates.record import strength
 from surefit.cli.source import Source
 from surefit.cli.task import CLASSIFICATION, REGRESSION
-from surefit.cli.terminal import aligned, counted
+from surefit.cli.terminal import aligned
 from surefit.networks import ParallelNetwork
+from surefit.runtime.wording import counted
 from surefit.tables.notes import excerpt
 
 _WIDTH = 88

@@ -103,10 +103,6 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _finite(value: Any) -> Any:
     """JSON has no NaN or infinity, so they become null."""
     if isinstance(value, Mapping):

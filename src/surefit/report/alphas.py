@@ -7,7 +7,8 @@ import numpy as np
 from surefit.report.axes import linear_axis, log_axis
 from surefit.report.charts import Chart, series_tone
 from surefit.report.subject import Subject
-from surefit.report.wording import counted, figure
+from surefit.report.wording import figure
+from surefit.runtime.wording import counted
 
 _LEAST_ERROR = 1e-12
 _MOST_STEPS = 300

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from surefit.report.axes import share_axis
 from surefit.report.charts import MAIN, Chart
 from surefit.report.subject import Subject
-from surefit.report.wording import counted, percent
+from surefit.report.wording import percent
+from surefit.runtime.wording import counted
 
 MOST_CLASSES = 30
 

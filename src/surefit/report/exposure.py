@@ -13,7 +13,7 @@ from surefit.certificates import Certificate, Scope, Status
 from surefit.losses import Huber, Logistic, Loss, Softmax
 from surefit.report.residual_matching import match_residuals, match_softmax_residuals
 from surefit.report.subject import Subject
-from surefit.report.wording import counted
+from surefit.runtime.wording import counted
 from surefit.tabular.blend import Blend
 
 _SAME_OBJECTIVE = 1e-9

@@ -22,6 +22,7 @@ from surefit.report.proofs import proofs
 from surefit.report.regression import histogram, regression_fit
 from surefit.report.scores import ScoreTable, score_table
 from surefit.report.subject import Subject
+from surefit.runtime.wording import counted
 from surefit.tabular.moments import is_finite
 
 MOST_ROWS = 200_000
@@ -79,7 +80,7 @@ def _scorable(subject: Subject, n_outputs: int) -> tuple[Subject, list[str]]:
     finite = is_finite(subject.y.astype(np.float64))
     if finite.all():
         return subject, []
-    remark = f"Left out {wording.counted(int((~finite).sum()), 'row')} whose target is infinite."
+    remark = f"Left out {counted(int((~finite).sum()), 'row')} whose target is infinite."
     if not finite.any():
         return replace(subject, y=None), ["Every target is infinite, so nothing is scored."]
     return subject.take(np.flatnonzero(finite)), [remark]
@@ -115,7 +116,7 @@ def _templates() -> jinja2.Environment:
         finalize=_visible,
     )
     templates.filters |= {
-        "counted": wording.counted,
+        "counted": counted,
         "figure": wording.figure,
         "percent": wording.percent,
         "quoted": shlex.quote,

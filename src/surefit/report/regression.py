@@ -1,6 +1,7 @@
 """A regressor's predictions against the truth."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,11 +9,11 @@ from numpy.typing import NDArray
 from surefit.report.axes import linear_axis
 from surefit.report.charts import MAIN, MUTED, Chart, binned
 from surefit.report.subject import Subject, sampled
+from surefit.tabular.regressor import intervals_around
 
 MOST_DOTS = 2000
 
 _COVERAGES = 0.5, 0.8, 0.9, 0.95
-_ROWS_FOR_COVERAGE = 20_000
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def regression_fit(subject: Subject, predicted: NDArray) -> RegressionFit:
     errors = histogram("predicted minus actual", predicted - actual)
     if errors.x.low < 0 < errors.x.high:
         errors.line([0, 0], [0, errors.y.high], MUTED, kind="dashed")
-    return RegressionFit(scatter, len(rows), errors, _intervals(subject))
+    return RegressionFit(scatter, len(rows), errors, _intervals(subject.model, actual, predicted))
 
 
 def histogram(title: str, values: NDArray) -> Chart:
@@ -55,13 +56,13 @@ def histogram(title: str, values: NDArray) -> Chart:
     return chart
 
 
-def _intervals(subject: Subject) -> list[Interval]:
-    if getattr(subject.model, "error_sizes_", None) is None:
+def _intervals(model: Any, actual: NDArray, predicted: NDArray) -> list[Interval]:
+    if getattr(model, "error_sizes_", None) is None:
         return []
-    sample, intervals = subject.sample(_ROWS_FOR_COVERAGE), []
+    intervals = []
     for coverage in _COVERAGES:
-        lower, upper = sample.model.predict_interval(sample.X, coverage).T
+        lower, upper = intervals_around(model, predicted, coverage).T
         if np.isfinite(upper).all():
-            observed = np.mean((lower <= sample.y) & (sample.y <= upper))
+            observed = np.mean((lower <= actual) & (actual <= upper))
             intervals.append(Interval(coverage, float(observed), float(np.mean(upper - lower) / 2)))
     return intervals

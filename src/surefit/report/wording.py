@@ -39,7 +39,3 @@ def percent(share: float, decimals: int = 0) -> str:
     if 100 - step < 100 * share < 100:
         return f">{100 - step:g}%"
     return f"{100 * share:.{decimals}f}%"
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -60,6 +61,7 @@ class TabularEstimator(BaseEstimator, ABC):
     preparations_: list[Preparation]
     importances_: NDArray | None
     error_sizes_: ErrorSizes | None
+    _blend: Blend | None = None
 
     def __init__(
         self,
@@ -230,7 +232,16 @@ class TabularEstimator(BaseEstimator, ABC):
 
 def blend_of(model: TabularEstimator) -> Blend:
     check_is_fitted(model)
-    return Blend(model.estimators_, model.preparations_)
+    return model._blend or Blend(model.estimators_, model.preparations_)
+
+
+def for_many_predictions(model: Any) -> Any:
+    """A tabular model gives a copy whose members are folded once. It must not be fitted again."""
+    if not isinstance(model, TabularEstimator):
+        return model
+    folded = copy(model)
+    folded._blend = blend_of(model)
+    return folded
 
 
 def training_names(model: TabularEstimator) -> list[Name]:

@@ -38,6 +38,6 @@ class ErrorSizes:
         warnings.warn(
             f"The held-out rows support a coverage of up to {most}, "
             f"so the intervals for {coverage} are infinite. Ask for less, or fit on more rows.",
-            stacklevel=3,
+            stacklevel=4,
         )
         return math.inf

@@ -65,13 +65,7 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
         All have one width, from the errors on the held-out rows. The members were then retrained
         on all rows, so the coverage is approximate.
         """
-        predicted = self._raw_outputs(X)
-        if self.error_sizes_ is None:
-            raise InputError(
-                "This model has no held-out errors to make intervals from: its table was too "
-                "small, or its file predates them. Fit it again, on more rows if need be."
-            )
-        return predicted + self.error_sizes_.half_width(coverage) * np.array([-1, 1])
+        return intervals_around(self, self._raw_outputs(X), coverage)
 
     def _comparable_target(self, y: NDArray) -> NDArray:
         return as_numbers(y)
@@ -79,3 +73,13 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
     def _fit_target(self, y: NDArray, weight: NDArray) -> ScaledTarget:
         centre, spread = centre_and_spread(as_numbers(y), weight)
         return ScaledTarget(centre, spread or 1.0)
+
+
+def intervals_around(model: TabularRegressor, predicted: NDArray, coverage: float) -> NDArray:
+    """As `predict_interval`, for predictions that are already at hand."""
+    if model.error_sizes_ is None:
+        raise InputError(
+            "This model has no held-out errors to make intervals from: its table was too "
+            "small, or its file predates them. Fit it again, on more rows if need be."
+        )
+    return predicted.reshape(-1, 1) + model.error_sizes_.half_width(coverage) * np.array([-1, 1])
