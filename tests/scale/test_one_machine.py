@@ -5,6 +5,7 @@ import tracemalloc
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,13 +18,17 @@ from surefit.estimators import storage, training_set
 from surefit.networks import atoms
 from surefit.networks.features import DenseFeatures
 from surefit.networks.packed_features import PackedFeatures
+from surefit.networks.packed_sparse import PackedSparseFeatures
+from surefit.networks.relu_atoms import ReLUFamily
 from surefit.rows import Rows, blocks
 from surefit.rows.arrays import column_sums
 from surefit.rows.sparse import squares_about, standardised
 from surefit.rows.windows import Window
 from surefit.runtime import memory
 from surefit.runtime.threads import in_threads
-from surefit.solvers import design, matrix_free, neuron_design, ridge
+from surefit.search.gated_fit import gated_design
+from surefit.solvers import design, kernel_model, matrix_free, neuron_design, ridge
+from surefit.solvers.gram_form import GramFactor, Grams
 
 
 @pytest.fixture
@@ -77,6 +82,14 @@ def test_the_result_is_that_of_a_copied_table(in_place, container, solver, loss,
     assert case.verify(model).ok and surefit.verify(model, X, case.y, case.weight).ok
     assert not surefit.verify(model, container(case.X[::-1]), case.y, case.weight).ok
     np.testing.assert_allclose(model.predict(X), model.predict(case.X), atol=1e-12)
+
+
+def test_repeated_and_unsorted_sparse_entries_are_summed_in_a_copy(in_place):
+    case = make_case("squared_error", 1)
+    values = np.c_[case.X[:, 1] + 5, case.X[:, 0], np.full(24, -5.0)].ravel()
+    X = sparse.csr_matrix((values, np.tile([1, 0, 1], 24), 3 * np.arange(25)), shape=(24, 2))
+    in_place()
+    assert case.verify(case.estimator("gated").fit(X, case.y, case.weight)).ok and X.nnz == 72
 
 
 def test_patterns_can_still_be_asked_for(in_place, container):
@@ -158,6 +171,56 @@ def test_matrix_free_steps_reach_the_optimum(monkeypatch, loss, count, rotated_c
     assert certificate.objective == pytest.approx(optimum, rel=2e-6)
 
 
+def bag_of_words(n, d, rng):
+    chances = 1 / np.arange(2.0, d + 2)
+    words = rng.choice(d, 12 * n, p=chances / chances.sum())
+    return sparse.csr_array((np.ones(12 * n), (np.arange(12 * n) // 12, words)), shape=(n, d))
+
+
+@pytest.mark.parametrize(("loss", "count"), [*TASKS[1::2], ("log_loss", 2)])
+def test_steps_on_the_rows_reach_the_optimum(monkeypatch, in_place, loss, count):
+    monkeypatch.setattr(ridge.Ridge, "_suits_rows", lambda *arguments: True)
+    monkeypatch.setattr(kernel_model, "_HEAD_COLUMNS", 3)
+    monkeypatch.setattr(kernel_model, "_BODY_COLUMNS", 5)
+    in_place()
+    X = bag_of_words(40, 30, np.random.default_rng(0))
+    case = make_case(loss, count, n=40, features=30, n_gates=3, fit_intercept=loss != "huber")
+    case = replace(case, X=X.toarray())
+    certificate = case.estimator("gated", tol=1e-6).fit(X, case.y, case.weight).certificate_
+    optimum = group_optimum(
+        case, [case.rows * on[:, None] for on in (case.rows @ case.gates > 0).T]
+    )
+    assert certificate.status == "converged"
+    assert certificate.objective == pytest.approx(optimum, rel=2e-6)
+
+
+def test_a_wide_bag_of_words_needs_few_products(monkeypatch):
+    product, calls = PackedSparseFeatures.there_and_back, []
+    monkeypatch.setattr(
+        PackedSparseFeatures, "there_and_back", lambda *given: calls.append(1) or product(*given)
+    )
+    rng = np.random.default_rng(0)
+    X = bag_of_words(4000, 8000, rng)
+    y = np.abs(X @ rng.standard_normal(8000))
+    model = surefit.GatedReLURegressor(gates=8, random_state=0).fit(X, y)
+    assert model.certificate_.status == "converged" and 0 < len(calls) < 400
+    assert surefit.verify(model, X, y).ok
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 10**6), st.integers(1, 20), st.floats(0, 1))
+def test_packed_sparse_products_are_the_dense_ones(seed, n_masks, density):
+    rng = np.random.default_rng(seed)
+    X = sparse.random_array((30, 7), density=density, rng=rng, format="csr")
+    M, scales = rng.random((30, n_masks)) < 0.5, rng.random(n_masks)
+    packed, plain = PackedSparseFeatures(M, X), DenseFeatures(M, X.toarray())
+    W, Z = rng.standard_normal((n_masks, 7, 2)), rng.standard_normal((30, 2))
+    np.testing.assert_allclose(packed.outputs(W), plain.outputs(W), atol=1e-12)
+    np.testing.assert_allclose(packed.correlations(Z), plain.correlations(Z), atol=1e-12)
+    expected = plain.outputs(scales[:, None, None] * plain.correlations(Z))
+    np.testing.assert_allclose(packed.there_and_back(Z, scales), expected, atol=1e-11)
+
+
 def test_gated_subnetworks_on_hundreds_of_columns_need_no_large_matrix():
     case = make_case("squared_error", 1, n=8000, features=200, alpha=0.3)
     model, peak = peak_bytes(lambda: case.fit("gated parallel", patterns=24, tol=1e-3))
@@ -192,8 +255,27 @@ def test_blocks_keep_to_the_limit_on_threads():
 
 def test_a_fit_that_cannot_fit_is_refused_before_any_row_is_read():
     X, y = np.broadcast_to(np.nan, (10**10, 50)), np.broadcast_to(0.0, 10**10)
-    with pytest.raises(ValueError, match=r"need about [\d.e+]+ GiB.*this machine has.*mmap_mode"):
+    with pytest.raises(
+        ValueError, match=r"need about [\d.e+]+ GiB.*this machine or container has.*mmap_mode"
+    ):
         surefit.GatedReLURegressor().fit(X, y)
+
+
+@pytest.mark.parametrize("limit", ["max\n", "9223372036854771712\n", "5000\n"])
+def test_a_containers_limit_counts(monkeypatch, tmp_path, limit):
+    (tmp_path / "limit").write_text(limit)
+    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", (tmp_path / "absent", tmp_path / "limit"))
+    assert memory.machine_bytes() == (5000 if limit == "5000\n" else psutil.virtual_memory().total)
+
+
+def test_each_class_counts_towards_the_memory(monkeypatch, in_place):
+    case = make_case("log_loss", 10, n=1000)
+    in_place()
+    monkeypatch.setattr(memory, "machine_bytes", lambda: 500_000)
+    monkeypatch.setattr(memory, "MAX_WORKING_BYTES", 300_000)  # Not a limit on the rows.
+    assert case.estimator("gated").fit(case.X, case.y > 4).certificate_.status == "converged"
+    with pytest.raises(ValueError, match="A fit on 1,000 rows by 2 features would need"):
+        case.fit("gated")
 
 
 def test_growing_counts_its_own_copy(monkeypatch, in_place, tmp_path):
@@ -226,6 +308,25 @@ def test_a_sampled_gram_matrix_reaches_the_same_optimum(monkeypatch, loss):
     sampled = case.fit("gated", tol=1e-8).certificate_
     assert sampled.status == "converged"
     assert sampled.objective == pytest.approx(exact.objective, rel=1e-8)
+
+
+def test_a_factor_follows_its_gram_matrix_to_another_sample(monkeypatch):
+    monkeypatch.setattr(design, "_LEAST_SAMPLE", 0)
+    case = make_case("squared_error", 1, n=6000, n_gates=8, alpha=1e-4)
+    given = case.estimator("gated")._training_set(case.X, case.y, case.weight, reset=True)
+    gated = gated_design(
+        given.merged().problem, ReLUFamily(True), atoms.Gates.unsigned(case.gates.T)
+    )
+    gated.move_to(np.zeros(gated.shape), np.zeros(1))
+    eta, Q = 1.0 * (np.arange(8) < 3), gated.correlate("residuals")[0]
+    late, at_once = (
+        GramFactor(Grams(design.Curvature(gated, 0)), 0, eta, np.arange(width)).eta_hessian(
+            np.arange(8), Q
+        )
+        for width in (3, 8)
+    )
+    assert np.linalg.eigvalsh(late)[0] > 0
+    np.testing.assert_allclose(late, at_once, rtol=1e-6)
 
 
 def test_recomputed_activations_give_the_same_outputs(monkeypatch):
