@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,7 +108,11 @@ def _batches(n_rows: int, count: int, rng: np.random.Generator | None) -> Sequen
     # Of nearly equal sizes, since a short last batch would take a full step on little evidence.
     if count == 1:
         return [None]
-    return np.array_split(np.arange(n_rows) if rng is None else rng.permutation(n_rows), count)
+    order = np.arange(n_rows) if rng is None else rng.permutation(n_rows)
+    # This is `np.array_split`, which on a small table takes as long as a step.
+    size, n_longer = divmod(n_rows, count)
+    edges = [size * batch + min(batch, n_longer) for batch in range(count + 1)]
+    return [order[start:stop] for start, stop in pairwise(edges)]
 
 
 def _updater(recipe: Recipe, x: NDArray, decay: float, n_decayed: int) -> Update:
