@@ -6,10 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from surefit.losses import Huber, Logistic, Softmax, SquaredError, SquaredHinge
 from surefit.networks import ReLUNetwork
 from surefit.networks.inputs import append_ones
-from surefit.networks.lookup_layer import LookupLayer
-from surefit.rows.lanes import aligned_zeros
+from surefit.networks.lookup_layer import LookupLayer, in_slabs
+from surefit.search.batch_pulls import batch_pull
 from surefit.tabular.cells import Kind
 from surefit.tabular.curves import CurveColumn, Cycle, Shape, basis, choose_knots, fit_curve
 from surefit.tabular.encoder import encoded, fit_encoder
@@ -17,7 +18,7 @@ from surefit.tabular.first_layer import FirstLayer
 from surefit.tabular.styled_table import styled_table
 from surefit.tabular.styles import STYLES
 
-N, WIDTH = 150, 64
+N, WIDTH = 150, 128
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
 
@@ -40,17 +41,36 @@ def test_lookups_and_their_gradient_match_the_dense_products(table_and_cells):
     (table, cells), rng = table_and_cells, np.random.default_rng(1)
     chosen = rng.permutation(N)[:100]
     X = append_ones(table.encoder.encode(cells, chosen))
-    hidden, pull = aligned_zeros((2, X.shape[1], WIDTH), np.float32)
-    hidden[:] = rng.normal(size=hidden.shape)
-    Z, output = (rng.normal(size=shape).astype(np.float32) for shape in ((100, 3), (3, WIDTH)))
-    layer = LookupLayer(table.rows, WIDTH, 100)
+    shapes = (X.shape[1], WIDTH), (3, WIDTH), (100, 3)
+    hidden, output, Z = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
+    slabs = [in_slabs(weights).copy() for weights in (hidden, output)]
+    to_hidden, to_output = (np.empty_like(each) for each in slabs)
+    activations = np.maximum(X @ hidden, 0)
+    layer = LookupLayer(table.rows, table.gains.astype(np.float32), WIDTH, 120)
     for _ in range(2):  # The second pass finds what the first left behind.
-        layer.set_weights(hidden, table.gains.astype(np.float32))
-        activations = layer.activations(chosen)
-        assert_allclose(activations, np.maximum(X @ hidden, 0), atol=1e-3)
-        expected = X.T @ (Z @ output * (activations > 0))
-        layer.pull_back(Z, output, pull)
-        assert_allclose(pull, expected, atol=2e-3)
+        assert_allclose(layer.outputs(chosen, *slabs), activations @ output.T, atol=2e-3)
+        layer.pull_back(Z, slabs[1], to_hidden, to_output)
+        assert_allclose(to_hidden, in_slabs(X.T @ (Z @ output * (activations > 0))), atol=2e-3)
+        assert_allclose(to_output, in_slabs(Z.T @ activations), atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [SquaredError(), Huber(0.5), SquaredHinge(), Logistic(), Softmax()],
+    ids=lambda loss: type(loss).__name__,
+)
+@pytest.mark.parametrize("size", [1, 300])
+def test_a_batch_pulls_as_its_loss_does(loss, size):
+    rng = np.random.default_rng(3)
+    Y = np.eye(3, dtype=np.float32)[rng.integers(0, 3, N)]
+    Y = Y if loss.coupled else 2 * Y - 1
+    chosen, weight = rng.permutation(N)[:40], rng.random(N, np.float32)
+    F, intercept = size * rng.standard_normal((40, 3), np.float32), rng.random(3, np.float32)
+    expected = -weight[chosen, None] * loss.evaluate(F + intercept, Y[chosen])[1] / 40
+    to_intercept = np.ones(3, np.float32)
+    batch_pull(loss, Y, weight)(chosen, F, intercept, to_intercept)
+    assert_allclose(F, expected, rtol=1e-5, atol=1e-8)
+    assert_allclose(to_intercept, expected.sum(axis=0), rtol=1e-4, atol=1e-6)
 
 
 def test_the_folded_layer_matches_the_encoded_inputs(table_and_cells):

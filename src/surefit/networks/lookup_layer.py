@@ -3,6 +3,9 @@
 Such a column adds to each neuron a value that is interpolated between two *nodes*. So the layer
 sums each column's weights up into a table of nodes, once, and then costs two lookups a row for the
 column however many inputs it has.
+
+Neurons are taken a *slab* of 64 at a time, and each slab's weights lie together. The table of a
+whole layer would not fit in the cache.
 """
 
 from dataclasses import dataclass
@@ -16,10 +19,10 @@ from surefit.rows.lanes import (
     kernel,
     larger,
     load,
-    minus,
     splat,
     store,
     times,
+    total,
     where_positive,
 )
 
@@ -54,113 +57,85 @@ class LookupRows:
         return int(self.blanks[-1]) + 1 if len(self.blanks) else self.dense.shape[1]
 
 
+def in_slabs(matrix: NDArray) -> NDArray:
+    """A view of `matrix` (k, width) as (slabs, k, 64)."""
+    return matrix.reshape(len(matrix), -1, WIDTH_STEP).swapaxes(0, 1)
+
+
 class LookupLayer:
-    """In float32. Weights are (inputs + 1, width), with the bias last and aligned for vectors."""
+    """In float32, on inputs times `gains`.
 
-    def __init__(self, rows: LookupRows, width: int, most_rows: int) -> None:
-        self._rows, self._n_dense = rows, rows.dense.shape[1]
-        self._structure = rows.links, rows.shares, rows.means, rows.ends, rows.blanks
-        self._table, self._table_pull = aligned_zeros((2, rows.n_nodes, width), np.float32)
-        self._activations, self._pulls = aligned_zeros((2, most_rows, width), np.float32)
+    The hidden weights (inputs + 1, width), with the bias last, and the output weights (c, width)
+    are passed as contiguous copies of `in_slabs`.
+    """
 
-    def set_weights(self, hidden: NDArray, gains: NDArray) -> None:
-        """Each input is multiplied by its gain."""
-        self._gains = gains
-        _tabulate(hidden, gains, *self._structure, self._table)
+    def __init__(self, rows: LookupRows, gains: NDArray, width: int, most_rows: int) -> None:
+        self._rows = rows.dense, rows.nodes, rows.fractions
+        self._batch = tuple(np.empty((most_rows, *a.shape[1:]), a.dtype) for a in self._rows)
+        self._columns = gains, rows.links, rows.shares, rows.means, rows.ends, rows.blanks
+        # Nodes that no input sets stay zero, so the way back needs a table of its own.
+        self._table, self._table_pull = aligned_zeros((2, rows.n_nodes, WIDTH_STEP), np.float32)
+        self._activations = aligned_zeros((width // WIDTH_STEP, most_rows, WIDTH_STEP), np.float32)
+        self._state = (*self._batch, *self._columns, self._activations)
 
-    def activations(self, chosen: NDArray) -> NDArray:
-        """For the rows with these indices. The result is overwritten by the next call."""
-        rows, out = self._rows, self._activations[: len(chosen)]
-        self._chosen, self._dense = chosen, rows.dense.take(chosen, axis=0)
-        np.dot(self._dense, self._table[: self._n_dense], out=out)
-        _look_up(chosen, rows.nodes, rows.fractions, self._table, out)
-        return out
+    def outputs(self, chosen: NDArray, hidden: NDArray, output: NDArray) -> NDArray:
+        """(len(chosen), c), for the rows with these indices and without an intercept."""
+        return _forward(chosen, hidden, output, *self._rows, self._table, self._state)
 
-    def pull_back(self, Z: NDArray, output: NDArray, out: NDArray) -> None:
-        """Write the hidden weights' gradient of `sum(Z * (activations @ output.T))` to `out`."""
-        rows, pulls, table = self._rows, self._pulls[: len(Z)], self._table_pull
-        np.dot(Z, output, out=pulls)
-        _scatter(self._chosen, rows.nodes, rows.fractions, self._activations, pulls, table)
-        np.dot(self._dense.T, pulls, out=table[: self._n_dense])
-        _untabulate(table, self._gains, *self._structure, out)
+    def pull_back(
+        self, Z: NDArray, output: NDArray, to_hidden: NDArray, to_output: NDArray
+    ) -> None:
+        """Write the gradients of `sum(Z * outputs)`. It uses up the last call of `outputs`."""
+        _backward(Z, output, to_hidden, to_output, self._table_pull, self._state)
 
 
 @kernel
-def _add_to(array: NDArray, at: int, factor: object, vector: object) -> None:
-    store(array, at, add(load(array, at), times(factor, vector)))
-
-
-@kernel
-def _tabulate(
+def _forward(
+    chosen: NDArray,
     hidden: NDArray,
-    gains: NDArray,
-    links: NDArray,
-    shares: NDArray,
-    means: NDArray,
-    ends: NDArray,
-    blanks: NDArray,
+    output: NDArray,
+    all_dense: NDArray,
+    all_nodes: NDArray,
+    all_fractions: NDArray,
     table: NDArray,
-) -> None:
-    m, k = hidden.shape[1], len(gains) - len(links)
-    for j in range(0, m, _LANES):
-        for i in range(k):
-            store(table, i * m + j, times(splat(gains[i]), load(hidden, i * m + j)))
-        store(table, k * m + j, load(hidden, len(gains) * m + j))
-    start = 0
-    for column in range(len(ends)):
-        blank = blanks[column] * m
-        for j in range(0, m, _LANES):
-            store(table, blank + j, splat(_ZERO))
-        for i in range(start, ends[column]):
-            node, left, right = links[i, 0] * m, links[i, 1] * m, links[i, 2] * m
-            gain, mean = splat(gains[k + i]), splat(means[i])
-            of_left, of_right = splat(shares[i, 0]), splat(shares[i, 1])
-            for j in range(0, m, _LANES):
-                own = times(gain, load(hidden, (k + i) * m + j))
-                value = add(own, times(of_right, load(table, right + j)))
-                store(table, node + j, add(value, times(of_left, load(table, left + j))))
-                _add_to(table, blank + j, mean, own)
-        # Nodes are not centred: the blank holds their mean, and the bias takes it off.
-        for j in range(0, m, _LANES):
-            store(table, k * m + j, minus(load(table, k * m + j), load(table, blank + j)))
-        start = ends[column]
+    state: tuple,
+) -> NDArray:
+    n, (dense, nodes, fractions), activations = len(chosen), state[:3], state[-1]
+    _take(all_dense, chosen, dense)
+    _take(all_nodes, chosen, nodes)
+    _take(all_fractions, chosen, fractions)
+    F = np.zeros((n, output.shape[1]), np.float32)
+    for slab in range(len(hidden)):
+        _tabulate(hidden[slab], *state[3:-1], table)
+        np.dot(dense[:n], table[: dense.shape[1]], activations[slab, :n])
+        _look_up(nodes, fractions, table, output[slab], activations[slab], F)
+    return F
 
 
 @kernel
-def _untabulate(
+def _backward(
+    Z: NDArray,
+    output: NDArray,
+    to_hidden: NDArray,
+    to_output: NDArray,
     table: NDArray,
-    gains: NDArray,
-    links: NDArray,
-    shares: NDArray,
-    means: NDArray,
-    ends: NDArray,
-    blanks: NDArray,
-    out: NDArray,
+    state: tuple,
 ) -> None:
-    """The transpose of `_tabulate`. It leaves the nodes at zero, for the next sum."""
-    m, k = out.shape[1], len(gains) - len(links)
-    for j in range(0, m, _LANES):
-        for i in range(k):
-            store(out, i * m + j, times(splat(gains[i]), load(table, i * m + j)))
-        store(out, len(gains) * m + j, load(table, k * m + j))
-    start, first_node = 0, k + 1
-    for column in range(len(ends)):
-        blank = blanks[column] * m
-        for j in range(0, m, _LANES):
-            store(table, blank + j, minus(load(table, blank + j), load(table, k * m + j)))
-        for i in range(ends[column] - 1, start - 1, -1):
-            node, left, right = links[i, 0] * m, links[i, 1] * m, links[i, 2] * m
-            gain, mean = splat(gains[k + i]), splat(means[i])
-            to_left, to_right = splat(shares[i, 0]), splat(shares[i, 1])
-            for j in range(0, m, _LANES):
-                pull = load(table, node + j)
-                _add_to(table, right + j, to_right, pull)
-                _add_to(table, left + j, to_left, pull)
-                centred = add(pull, times(mean, load(table, blank + j)))
-                store(out, (k + i) * m + j, times(gain, centred))
-        for at in range(first_node * m, blank + m, _LANES):
-            store(table, at, splat(_ZERO))
-        start, first_node = ends[column], blanks[column] + 1
+    n, (dense, nodes, fractions), activations = len(Z), state[:3], state[-1]
+    # The last slab is still in the cache.
+    for slab in range(len(output) - 1, -1, -1):
+        own = activations[slab, :n]
+        np.dot(Z.T, own, to_output[slab])
+        _pull_on_neurons(Z, output[slab], own)
+        np.dot(dense[:n].T, own, table[: dense.shape[1]])
+        _untabulate(nodes, fractions, own, *state[3:-1], table, to_hidden[slab])
+
+
+@kernel
+def _take(array: NDArray, chosen: NDArray, out: NDArray) -> None:
+    for place, row in enumerate(chosen):
+        for column in range(array.shape[1]):
+            out[place, column] = array[row, column]
 
 
 @kernel
@@ -193,46 +168,124 @@ def _store_four(array: NDArray, at: int, vectors: tuple) -> None:
 
 
 @kernel
-def _look_up(
-    chosen: NDArray, nodes: NDArray, fractions: NDArray, table: NDArray, out: NDArray
-) -> None:
-    """Add the lookups to `out`, and apply the ReLU."""
-    m, zero = table.shape[1], splat(_ZERO)
-    for place, row in enumerate(chosen):
-        for j in range(0, m, WIDTH_STEP):
-            s = _four(out, place * m + j)
-            for column in range(nodes.shape[1]):
-                at, fraction = nodes[row, column] * m + j, fractions[row, column]
-                s = _plus_four(s, _ONE - fraction, _four(table, at))
-                if fraction > 0:
-                    s = _plus_four(s, fraction, _four(table, at + m))
-            s = larger(s[0], zero), larger(s[1], zero), larger(s[2], zero), larger(s[3], zero)
-            _store_four(out, place * m + j, s)
+def _four_zeros() -> tuple:
+    zero = splat(_ZERO)
+    return zero, zero, zero, zero
 
 
 @kernel
-def _scatter(
-    chosen: NDArray,
-    nodes: NDArray,
-    fractions: NDArray,
-    activations: NDArray,
-    pulls: NDArray,
+def _times_four(share: float, vectors: tuple) -> tuple:
+    return _plus_four(_four_zeros(), share, vectors)
+
+
+@kernel
+def _add_to(array: NDArray, at: int, share: float, vectors: tuple) -> None:
+    _store_four(array, at, _plus_four(_four(array, at), share, vectors))
+
+
+@kernel
+def _tabulate(
+    hidden: NDArray,
+    gains: NDArray,
+    links: NDArray,
+    shares: NDArray,
+    means: NDArray,
+    ends: NDArray,
+    blanks: NDArray,
     table: NDArray,
 ) -> None:
-    """Zero the pulls of neurons that are off, and add the rest to the nodes that were looked up."""
-    m, zero = table.shape[1], splat(_ZERO)
-    for place, row in enumerate(chosen):
-        for j in range(0, m, WIDTH_STEP):
-            h, p = _four(activations, place * m + j), _four(pulls, place * m + j)
-            p = (
-                where_positive(h[0], p[0], zero),
-                where_positive(h[1], p[1], zero),
-                where_positive(h[2], p[2], zero),
-                where_positive(h[3], p[3], zero),
-            )
-            _store_four(pulls, place * m + j, p)
-            for column in range(nodes.shape[1]):
-                at, fraction = nodes[row, column] * m + j, fractions[row, column]
-                _store_four(table, at, _plus_four(_four(table, at), _ONE - fraction, p))
-                if fraction > 0:
-                    _store_four(table, at + m, _plus_four(_four(table, at + m), fraction, p))
+    m, k = WIDTH_STEP, len(gains) - len(links)
+    for i in range(k):
+        _store_four(table, i * m, _times_four(gains[i], _four(hidden, i * m)))
+    start, bias = 0, _four(hidden, len(gains) * m)
+    for column in range(len(ends)):
+        mean = _four_zeros()
+        for i in range(start, ends[column]):
+            own = _times_four(gains[k + i], _four(hidden, (k + i) * m))
+            value = _plus_four(own, shares[i, 1], _four(table, links[i, 2] * m))
+            value = _plus_four(value, shares[i, 0], _four(table, links[i, 1] * m))
+            _store_four(table, links[i, 0] * m, value)
+            mean = _plus_four(mean, means[i], own)
+        # Nodes are not centred: the blank holds their mean, and the bias takes it off.
+        _store_four(table, blanks[column] * m, mean)
+        start, bias = ends[column], _plus_four(bias, -_ONE, mean)
+    _store_four(table, k * m, bias)
+
+
+@kernel
+def _look_up(
+    nodes: NDArray, fractions: NDArray, table: NDArray, output: NDArray, sums: NDArray, F: NDArray
+) -> None:
+    """Add the lookups to `sums`, apply the ReLU, and add the slab's share to the outputs."""
+    m, zero = WIDTH_STEP, splat(_ZERO)
+    for row in range(len(F)):
+        s = _four(sums, row * m)
+        for column in range(nodes.shape[1]):
+            at, fraction = nodes[row, column] * m, fractions[row, column]
+            s = _plus_four(s, _ONE - fraction, _four(table, at))
+            if fraction > 0:
+                s = _plus_four(s, fraction, _four(table, at + m))
+        s = larger(s[0], zero), larger(s[1], zero), larger(s[2], zero), larger(s[3], zero)
+        _store_four(sums, row * m, s)
+        for o in range(len(output)):
+            w = _four(output, o * m)
+            dot = add(times(s[0], w[0]), times(s[1], w[1]))
+            F[row, o] += total(add(add(dot, times(s[2], w[2])), times(s[3], w[3])))
+
+
+@kernel
+def _pull_on_neurons(Z: NDArray, output: NDArray, activations: NDArray) -> None:
+    """Replace each activation by `Z @ output` there, or by zero if the neuron is off."""
+    m, zero = WIDTH_STEP, splat(_ZERO)
+    for row in range(len(Z)):
+        h, p = _four(activations, row * m), _four_zeros()
+        for o in range(len(output)):
+            p = _plus_four(p, Z[row, o], _four(output, o * m))
+        p = (
+            where_positive(h[0], p[0], zero),
+            where_positive(h[1], p[1], zero),
+            where_positive(h[2], p[2], zero),
+            where_positive(h[3], p[3], zero),
+        )
+        _store_four(activations, row * m, p)
+
+
+@kernel
+def _untabulate(
+    nodes: NDArray,
+    fractions: NDArray,
+    pulls: NDArray,
+    gains: NDArray,
+    links: NDArray,
+    shares: NDArray,
+    means: NDArray,
+    ends: NDArray,
+    blanks: NDArray,
+    table: NDArray,
+    out: NDArray,
+) -> None:
+    """The transpose of the lookups and of `_tabulate`. `table` holds the dense inputs' part."""
+    m, k = WIDTH_STEP, len(gains) - len(links)
+    for i in range(k):
+        _store_four(out, i * m, _times_four(gains[i], _four(table, i * m)))
+    bias = _four(table, k * m)
+    _store_four(out, len(gains) * m, bias)
+    start, first = 0, k + 1
+    for column in range(len(ends)):
+        # Each column's nodes are summed at the table's start, which so stays in the nearest cache.
+        for node in range(blanks[column] + 1 - first):
+            _store_four(table, node * m, _four_zeros())
+        for row in range(len(pulls)):
+            at, fraction = (nodes[row, column] - first) * m, fractions[row, column]
+            pull = _four(pulls, row * m)
+            _add_to(table, at, _ONE - fraction, pull)
+            if fraction > 0:
+                _add_to(table, at + m, fraction, pull)
+        on_mean = _plus_four(_four(table, (blanks[column] - first) * m), -_ONE, bias)
+        for i in range(ends[column] - 1, start - 1, -1):
+            pull = _four(table, (links[i, 0] - first) * m)
+            _add_to(table, (links[i, 2] - first) * m, shares[i, 1], pull)
+            _add_to(table, (links[i, 1] - first) * m, shares[i, 0], pull)
+            centred = _plus_four(pull, means[i], on_mean)
+            _store_four(out, (k + i) * m, _times_four(gains[k + i], centred))
+        start, first = ends[column], blanks[column] + 1

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from surefit.descent.first_order import Recipe, minimize
 from surefit.losses import Loss, SquaredError
 from surefit.networks import ReLUNetwork
-from surefit.networks.lookup_layer import WIDTH_STEP, LookupLayer, LookupRows
+from surefit.networks.lookup_layer import WIDTH_STEP, LookupLayer, LookupRows, in_slabs
 from surefit.rows import Rows
 from surefit.rows.lanes import aligned_zeros
 from surefit.runtime.deadline import Deadline
+from surefit.search.batch_pulls import batch_pull
 
 _MOST_BATCH_ROWS = 1024
 _FADED = 0.02  # Of the mean strength.
@@ -54,6 +55,21 @@ class Draft:
         hidden, output = weights[:n_hidden], weights[n_hidden:-c]
         return hidden.reshape(-1, m), output.reshape(c, m), weights[-c:]
 
+    def by_slab(self, weights: NDArray) -> NDArray:
+        """The same numbers, in the order in which the layer takes them."""
+        hidden, output, intercept = self.parts(weights)
+        return np.concatenate([in_slabs(hidden), in_slabs(output), intercept], axis=None)
+
+    def slabs(self, by_slab: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        hidden, output, intercept = self.parts(by_slab)
+        shape = self.width // WIDTH_STEP, -1, WIDTH_STEP
+        return hidden.reshape(shape), output.reshape(shape), intercept
+
+    def by_input(self, by_slab: NDArray) -> NDArray:
+        """The inverse of `by_slab`."""
+        hidden, output, intercept = self.slabs(by_slab)
+        return np.concatenate([hidden.swapaxes(0, 1), output.swapaxes(0, 1), intercept], axis=None)
+
     @property
     def in_use(self) -> NDArray:
         hidden, output, _ = self.parts()
@@ -83,7 +99,7 @@ class LookupGrowth:
         self, rows: LookupRows, spreads: NDArray, Y: NDArray, loss: Loss, rng: np.random.Generator
     ) -> None:
         self._rows, self._spreads, self._loss, self._rng = rows, spreads, loss, rng
-        self._Y = Y.astype(np.float32)
+        self._Y = np.ascontiguousarray(Y, np.float32)
 
     def empty(self, gains: NDArray, width: int, weight: NDArray) -> Draft:
         c = self._Y.shape[1]
@@ -100,27 +116,20 @@ class LookupGrowth:
         if deadline.expired:
             return start
         used = np.flatnonzero(weight)
-        scale = (weight / weight[used].mean()).astype(np.float32)[:, None]
+        scale = (weight / weight[used].mean()).astype(np.float32)
         n_batches = max(round(len(used) / pace.batch_rows), -(-len(used) // _MOST_BATCH_ROWS))
         batch_rows = -(-len(used) // n_batches)
-        layer = LookupLayer(self._rows, start.width, batch_rows)
+        layer = LookupLayer(self._rows, start.gains, start.width, batch_rows)
+        pull_on_outputs = batch_pull(self._loss, self._Y, scale)
         pull = aligned_zeros(start.weights.shape, np.float32)
-        to_hidden, to_output, to_intercept = start.parts(pull)
+        to_hidden, to_output, to_intercept = start.slabs(pull)
 
         def gradient(x: NDArray, batch: NDArray | None) -> NDArray:
-            chosen, (hidden, output, intercept) = (
-                used if batch is None else used[batch],
-                start.parts(x),
-            )
-            layer.set_weights(hidden, start.gains)
-            activations = layer.activations(chosen)
-            # Sums across a few outputs are far faster when each output is contiguous.
-            outputs = (output @ activations.T).T + intercept
-            residuals = self._loss.evaluate(outputs, np.asfortranarray(self._Y[chosen]))[1]
-            Z = residuals * (scale[chosen] / -len(chosen))
-            layer.pull_back(Z, output, to_hidden)
-            np.dot(Z.T, activations, out=to_output)
-            Z.sum(axis=0, out=to_intercept)
+            chosen = used if batch is None else used[batch]
+            hidden, output, intercept = start.slabs(x)
+            Z = layer.outputs(chosen, hidden, output)
+            pull_on_outputs(chosen, Z, intercept, to_intercept)
+            layer.pull_back(Z, output, to_hidden, to_output)
             return pull
 
         epochs = math.ceil(pace.steps / n_batches)
@@ -128,7 +137,7 @@ class LookupGrowth:
         decay = min(alpha, 1e6), len(pull) - len(to_intercept)
         weights, n_done = minimize(
             gradient,
-            self._reseeded(start),
+            start.by_slab(self._reseeded(start)),
             recipe,
             n_rows=len(used),
             rng=self._rng,
@@ -138,14 +147,13 @@ class LookupGrowth:
         # Until the rate has fallen, the weights are noisier than those of the last round.
         if (n_done < epochs and start.in_use.any()) or not np.isfinite(weights).all():
             return start
-        return Draft(weights, start.gains, start.width)
+        return Draft(start.by_input(weights), start.gains, start.width)
 
     def outputs(self, draft: Draft, chosen: NDArray) -> NDArray:
-        hidden, output, intercept = draft.parts()
-        layer = LookupLayer(self._rows, draft.width, _MOST_BATCH_ROWS)
-        layer.set_weights(hidden, draft.gains)
+        hidden, output, intercept = draft.slabs(draft.by_slab(draft.weights))
+        layer = LookupLayer(self._rows, draft.gains, draft.width, _MOST_BATCH_ROWS)
         batches = np.split(chosen, range(_MOST_BATCH_ROWS, len(chosen), _MOST_BATCH_ROWS))
-        outputs = [layer.activations(batch) @ output.T + intercept for batch in batches]
+        outputs = [layer.outputs(batch, hidden, output) + intercept for batch in batches]
         return np.concatenate(outputs, dtype=np.float64)
 
     def _reseeded(self, draft: Draft) -> NDArray:
