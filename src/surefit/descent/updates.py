@@ -13,7 +13,7 @@ from surefit.rows.lanes import kernel
 
 @kernel
 def _flushed(value: float, floor: float) -> float:
-    return value - value if abs(value) < floor else value
+    return type(value)(0) if abs(value) < floor else value
 
 
 @kernel
@@ -39,11 +39,20 @@ def adam(
     n_decayed: int,
 ) -> None:
     """The rate and epsilon arrive with the correction for the averages' zero start in them."""
+    n, decay = n_decayed, constants[5]
+    _adam(x[:n], gradient[:n], mean[:n], square[:n], constants, decay)
+    _adam(x[n:], gradient[n:], mean[n:], square[n:], constants, decay - decay)
+
+
+@kernel
+def _adam(
+    x: NDArray, gradient: NDArray, mean: NDArray, square: NDArray, constants: NDArray, decay: float
+) -> None:
     rate, mean_share, square_share = constants[0], constants[1], constants[2]
-    epsilon, floor, decay = constants[3], constants[4], constants[5]
+    epsilon, floor = constants[3], constants[4]
     square_floor = square_share * floor * floor
     for i in range(len(x)):
-        g = _flushed(gradient[i] + decay * x[i] if i < n_decayed else gradient[i], floor)
+        g = _flushed(gradient[i] + decay * x[i], floor)
         first = _flushed(mean[i] + mean_share * (g - mean[i]), floor)
         second = _flushed(square[i] + square_share * (g * g - square[i]), square_floor)
         mean[i], square[i] = first, second
