@@ -6,12 +6,10 @@ A vector here is the hidden weights, flattened, followed by the intercept.
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.blas import dsymv
-from scipy.sparse import csr_array
 
 from surefit.rows import Array, Block, namespace
 from surefit.solvers.design import Curvature
 from surefit.solvers.directed import Directed
-from surefit.solvers.linear import spans
 
 _MOST_STORED_COLUMNS = 1500
 _ROWS_AT_ONCE = 1024
@@ -70,14 +68,13 @@ class _StoredHessian(AtomHessian):
         return bent.reshape(W.shape), bent_intercept
 
     def _along(self, patterns: NDArray, vectors: NDArray, directions: NDArray) -> NDArray:
+        from surefit.solvers.face_gram import add_face_gram  # Late: it loads numba.
+
         gram, (count, size) = self._gram, vectors.shape
-        columns = spans(patterns, size)
-        shape = count, len(gram.matrix)
-        changes = csr_array((vectors.ravel(), columns, size * np.arange(count + 1)), shape)
-        means = changes @ gram.cross
+        means = np.vecdot(gram.cross.reshape(-1, size)[patterns], vectors)
         means = np.append(means, np.full(len(directions) - count, self.mean_curvature))
         hessian = np.outer(means / self.mean_curvature, means)
-        hessian[:count, :count] += changes @ (changes @ gram.matrix).T
+        add_face_gram(gram.matrix, patterns, vectors, hessian)
         return hessian * (directions @ directions.T)
 
 
