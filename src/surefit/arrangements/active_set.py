@@ -206,38 +206,83 @@ def _coordinates(basis: NDArray, v: NDArray, out: NDArray) -> None:
 
 
 @kernel
+def strayed(
+    cones: NDArray,
+    points: NDArray,
+    least_length: float,
+    anchors: NDArray,
+    reach: NDArray,
+    longest_normal: float,
+) -> NDArray:
+    """The cones whose points' directions may have used up their anchors' `reach`, a slack.
+
+    Those directions become the anchors. Points no longer than `least_length` are passed over.
+    """
+    found, count = np.empty_like(cones), 0
+    for j in cones:
+        squares = distance = 0.0
+        for k in range(points.shape[1]):
+            squares += points[j, k] ** 2
+        length = np.sqrt(squares)
+        if not length > least_length:
+            continue
+        for k in range(points.shape[1]):
+            distance += (points[j, k] / length - anchors[j, k]) ** 2
+        if longest_normal * np.sqrt(distance) >= reach[j]:
+            found[count], count = j, count + 1
+            for k in range(points.shape[1]):
+                anchors[j, k] = points[j, k] / length
+    return found[:count]
+
+
+@kernel
 def admit(
     cones: NDArray,
     slacks: NDArray,
+    redundant: NDArray,
     n_active: NDArray,
     active: NDArray,
     candidates: NDArray,
-    cursor: NDArray,
+    reach: NDArray,
     places: NDArray,
+    violated: NDArray,
 ) -> None:
-    """Put each cone's most violated constraints among its candidates, in place of inactive ones.
+    """Swap each cone's tightest other constraints for looser candidates that are not active.
 
-    `places` (cones, most) receives the changed places, and keeps -1 elsewhere.
+    `places` (cones, most) receives the changed places, and keeps -1 elsewhere. `violated` says if
+    one of the new candidates is. `reach` becomes the least slack of the rest. Overwrites `slacks`.
     """
-    most, n_candidates = places.shape[1], candidates.shape[1]
-    rows, depths = np.empty(most, dtype=np.intp), np.empty(most)
+    most, own = places.shape[1], np.empty(candidates.shape[1])
+    rows, depths = np.empty(most + 1, dtype=np.intp), np.empty(most + 1)
     for index, j in enumerate(cones):
-        found, bar = 0, -2 * VIOLATION
-        for row in range(slacks.shape[1]):
-            if slacks[index, row] < bar:
-                found = min(found + 1, most)
-                place = found - 1
-                while place > 0 and depths[place - 1] > slacks[index, row]:
-                    rows[place], depths[place] = rows[place - 1], depths[place - 1]
-                    place -= 1
-                rows[place], depths[place] = row, slacks[index, row]
-                if found == most:
-                    bar = depths[most - 1]
-        for new in range(found):
-            taken = True
-            while taken:
-                cursor[j] = (cursor[j] + n_candidates - 1) % n_candidates
-                taken = False
-                for i in range(n_active[j]):
-                    taken |= active[j, i] == cursor[j]
-            candidates[j, cursor[j]], places[index, new] = rows[new], cursor[j]
+        for row in redundant:
+            slacks[index, row] = np.inf
+        for place, row in enumerate(candidates[j]):
+            own[place], slacks[index, row] = slacks[index, row], np.inf
+        for i in range(n_active[j]):
+            own[active[j, i]] = -np.inf
+        _least(slacks[index], rows, depths)
+        violated[index], reach[j], new = False, np.inf, 0
+        while new < most:
+            place = np.argmax(own)
+            if not depths[new] < own[place]:
+                break
+            violated[index] |= depths[new] < -2 * VIOLATION
+            reach[j], own[place] = own[place], -np.inf
+            candidates[j, place], places[index, new] = rows[new], place
+            new += 1
+        reach[j] = min(reach[j], depths[new])
+
+
+@kernel
+def _least(values: NDArray, places: NDArray, least: NDArray) -> None:
+    """Fill `least` with the smallest finite values, in order and then with infinity."""
+    least[:] = bar = np.inf
+    for index, value in enumerate(values):
+        if value < bar:
+            at = len(least) - 1
+            while at > 0 and least[at - 1] > value:
+                places[at], least[at] = places[at - 1], least[at - 1]
+                at -= 1
+            places[at], least[at] = index, value
+            bar = least[-1]

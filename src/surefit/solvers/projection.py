@@ -18,9 +18,10 @@ _MOST_ROUNDS = 100
 
 
 class Projector:
-    """Each atom carries a few candidate constraints, at first those nearest to its anchor.
+    """Each atom carries a few candidate constraints, those nearest to its anchor.
 
-    An anchor is any point of the cone. Results are checked against all constraints.
+    At first an anchor is any point of the cone. A result that strays from it is checked against all
+    constraints, and becomes the next anchor.
     """
 
     def __init__(self, cones: Cones, patterns: NDArray, anchors: NDArray) -> None:
@@ -34,11 +35,14 @@ class Projector:
         )
         anchors = unit_rows(anchors)
         nearest, reach = nearest_constraints(cones, np.arange(len(anchors)), anchors, n_candidates)
-        # A unit point within this distance of its anchor breaks no constraint but the candidates.
+        # The reach is an anchor's least slack outside the candidates.
         self._anchors, self._reach = anchors[patterns], reach[patterns]
+        # A normal holds a unit row for each slot at most.
+        self._longest_normal = np.sqrt(cones.masks.shape[1] / len(anchors))
         self._candidates = nearest[patterns]
         self._normals = unit_normals(self._cones, patterns[:, None], self._candidates).mT.copy()
-        self._cursor, self._n_active = np.zeros((2, count), dtype=np.intp)
+        self._redundant = np.flatnonzero(cones.scale == 0)
+        self._n_active = np.zeros(count, dtype=np.intp)
         self._active, self._mu = np.zeros((count, size), dtype=np.intp), np.zeros((count, size))
         self._basis, self._triangle = (
             np.tile(np.eye(size), (count, 1, 1)),
@@ -50,16 +54,13 @@ class Projector:
         from surefit.arrangements import active_set
 
         state = self._n_active, self._active, self._mu, self._basis, self._triangle
+        checked = self._anchors, self._reach, self._longest_normal
         points, pending = np.ascontiguousarray(points), np.arange(len(points))
-        out = np.empty_like(points)
+        out, least = np.empty_like(points), float(least_length)
         for _ in range(_MOST_ROUNDS):
-            active_set.project(pending, points, float(least_length), self._normals, *state, out)
-            lengths = np.sqrt(np.vecdot(out[pending], out[pending]))
-            pending = pending[lengths > least_length]
-            units = out[pending] / lengths[lengths > least_length, None]
-            moved = units - self._anchors[pending]
-            far = np.sqrt(np.vecdot(moved, moved)) >= self._reach[pending]
-            if not len(pending := self._admit(pending[far], units[far])):
+            active_set.project(pending, points, least, self._normals, *state, out)
+            pending = active_set.strayed(pending, out, least, *checked)
+            if not len(pending := self._admit(pending)):
                 break
         out[pending] = 0
         return out
@@ -84,19 +85,19 @@ class Projector:
     def as_sparse(self, values: NDArray, constraints: NDArray, atoms: NDArray) -> csc_array:
         return csc_array((values, (constraints, atoms)), (len(self._cones.scale), len(self._mu)))
 
-    def _admit(self, atoms: NDArray, units: NDArray) -> NDArray:
-        """Make violated constraints candidates. Returns the atoms that had any."""
+    def _admit(self, atoms: NDArray) -> NDArray:
+        """Renew the candidates round these atoms' anchors. Returns those that broke a new one."""
         from surefit.arrangements import active_set
 
         if not len(atoms):
             return atoms
-        places = np.full((len(atoms), 2 * units.shape[1]), -1)
-        state = self._n_active, self._active, self._candidates, self._cursor
-        for own, slacks in slacks_in_turn(self._cones, self._patterns[atoms], units):
-            active_set.admit(atoms[own], slacks, *state, places[own])
+        places = np.full((len(atoms), 2 * self._anchors.shape[1]), -1)
+        violated = np.empty(len(atoms), dtype=bool)
+        state = self._redundant, self._n_active, self._active, self._candidates, self._reach
+        for own, slacks in slacks_in_turn(self._cones, self._patterns[atoms], self._anchors[atoms]):
+            active_set.admit(atoms[own], slacks, *state, places[own], violated[own])
         index, new = np.nonzero(places >= 0)
         atom, place = atoms[index], places[index, new]
         constraint = self._candidates[atom, place]
         self._normals[atom, :, place] = unit_normals(self._cones, self._patterns[atom], constraint)
-        self._reach[atom] = 0
-        return atoms[places[:, 0] >= 0]
+        return atoms[violated]
