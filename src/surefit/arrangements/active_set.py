@@ -14,7 +14,7 @@ convex hull that is nearest to zero, and the projection, less its last entry, po
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.rows.lanes import kernel
+from surefit.rows.lanes import inlined, kernel
 
 # How far a unit point may lie outside a unit constraint.
 VIOLATION = 1e-12
@@ -57,7 +57,7 @@ def project(
         )
 
 
-@kernel
+@inlined
 def project_one(
     v: NDArray,
     least_length: float,
@@ -134,7 +134,7 @@ def hull_point_length(normals: NDArray, a: int, active: NDArray, mu: NDArray) ->
     return np.sqrt(squared) / weight
 
 
-@kernel
+@inlined
 def _settle(
     v: NDArray,
     a: int,
@@ -174,14 +174,14 @@ def _settle(
             _rotate(basis, triangle, i, i, a)
 
 
-@kernel
+@inlined
 def _add(normal: NDArray, a: int, basis: NDArray, triangle: NDArray) -> None:
     _coordinates(basis, normal, triangle[a])
     for i in range(len(normal) - 2, a - 1, -1):
         _rotate(basis, triangle, i, a, a + 1)
 
 
-@kernel
+@inlined
 def _rotate(basis: NDArray, triangle: NDArray, i: int, first: int, stop: int) -> None:
     """Turn basis rows i and i + 1 to zero `triangle[first, i + 1]`; later normals turn too."""
     length = np.sqrt(triangle[first, i] ** 2 + triangle[first, i + 1] ** 2)

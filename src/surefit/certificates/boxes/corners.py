@@ -12,6 +12,7 @@ from surefit.rows.lanes import (
     absolute,
     add,
     filled,
+    inlined,
     kernel,
     lane_count,
     larger,
@@ -31,7 +32,7 @@ def lane_sides(lanes: int) -> NDArray:
     return 2 * (np.arange(lanes) >> np.arange(LEAST_RANK - 1)[:, None] & 1) - 1
 
 
-@kernel
+@inlined
 def section_values(
     planes: NDArray,
     n_blocks: int,

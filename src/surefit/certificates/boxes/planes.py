@@ -14,6 +14,7 @@ from surefit.rows.lanes import (
     add,
     aligned_zeros,
     filled,
+    inlined,
     kernel,
     lane_count,
     larger,
@@ -73,7 +74,7 @@ def add_sloped(planes: NDArray, first: int, stop: int, factor: float, out: NDArr
             out[k + 2] += factor * total(c)
 
 
-@kernel
+@inlined
 def retire(
     planes: NDArray,
     n_blocks: int,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from surefit.certificates.boxes.corners import best_plane, highest, place, section_values
 from surefit.certificates.boxes.planes import add_sloped, lean, retire
-from surefit.rows.lanes import kernel, lane_count, load, store
+from surefit.rows.lanes import inlined, kernel, lane_count, load, store
 
 # A box's vectors: its centre and half widths, the sums of its retired rows, the mean curvature
 # along each axis, and the point where the linear function touches, measured from the centre.
@@ -118,7 +118,7 @@ def prove_box(
         depth += 1
 
 
-@kernel
+@inlined
 def _enter_half(
     boxes: NDArray, counts: NDArray, corners: NDArray, section: NDArray, depth: int
 ) -> None:
@@ -150,7 +150,7 @@ def _most_bent_axis(box: NDArray, rounding: float) -> int:
     return axis
 
 
-@kernel
+@inlined
 def _retire_rows(
     convex: NDArray,
     concave: NDArray,
@@ -174,7 +174,7 @@ def _retire_rows(
     return (up - down) / norm
 
 
-@kernel
+@inlined
 def _excess(
     concave: NDArray,
     n_blocks: int,
