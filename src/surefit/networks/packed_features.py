@@ -124,13 +124,14 @@ def _add_outputs(
 def _correlate(
     codes: NDArray, X: NDArray, strides: tuple, z: NDArray, tables: NDArray, out: NDArray
 ) -> None:
-    n, n_bytes = codes.shape
+    # Margins and hinges leave most rows without a pull.
+    n_bytes, used = codes.shape[1], np.flatnonzero(z)
     for group in range(len(out)):
         for first in range(0, n_bytes, _BYTES_AT_ONCE):
             count = min(_BYTES_AT_ONCE, n_bytes - first)
             for code in range(256 * count):
                 store(tables, code * _LANES, splat(0.0))
-            for row in range(n):
+            for row in used:
                 product = times(splat(z[row]), load(X, group * strides[0] + row * strides[1]))
                 for byte in range(count):
                     at = (256 * byte + codes[row, np.uintp(first + byte)]) * _LANES

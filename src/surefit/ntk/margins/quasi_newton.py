@@ -65,7 +65,7 @@ class QuasiNewton:
 
     def _direction(self) -> NDArray:
         """The two-loop recursion, on the rows that are not held at zero."""
-        free = (self._a > 0) | (self._gradient < 0)
+        free = np.flatnonzero((self._a > 0) | (self._gradient < 0))
         pairs = [(move[free], change[free]) for move, change in self._pairs]
         usable = [(s, y, sy) for s, y in pairs if (sy := s @ y) > EPSILON * (y @ y)]
         step, shares = -self._gradient[free], []
@@ -79,6 +79,6 @@ class QuasiNewton:
             step *= self._a.max() / max(np.abs(step).max(), 1)
         for (s, y, sy), share in zip(usable, reversed(shares), strict=True):
             step += (share - y @ step / sy) * s
-        direction = np.zeros(len(free))
+        direction = np.zeros(len(self._a))
         direction[free] = step
         return direction
