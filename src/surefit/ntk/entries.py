@@ -14,6 +14,7 @@ from surefit.rows.lanes import (
     absolute,
     add,
     fused,
+    inlined,
     kernel,
     larger,
     largest,
@@ -87,6 +88,19 @@ def _careful_share(
     return math.atan2(area, -dot) / (2 * math.pi)
 
 
+@inlined
+def _parallel_share(unit: NDArray, Y: NDArray, j: int, inverse: float) -> float:
+    """The same for a unit row and `Y[j]`, if they are nearly parallel, from the chord between them.
+
+    That leaves the angle an absolute error, which is enough for a share near a half.
+    """
+    factor, squares = splat(-inverse), splat(0.0)
+    for k in range(0, len(unit), LANES):
+        chord = fused(factor, load(Y, j * len(unit) + k), load(unit, k))
+        squares = fused(chord, chord, squares)
+    return 0.5 - math.asin(math.sqrt(total(squares)) / 2) / math.pi
+
+
 @kernel
 def finish_tile(tile: NDArray, left: tuple, right: tuple) -> None:
     """Turn dot products of scaled rows into kernel entries, in place.
@@ -95,7 +109,7 @@ def finish_tile(tile: NDArray, left: tuple, right: tuple) -> None:
     """
     X, x_scales, x_inverses, pivots = left
     Y, y_scales, y_inverses, _ = right
-    dots, work = np.empty(tile.shape[1]), np.empty(X.shape[1])
+    dots, work, unit = np.empty(tile.shape[1]), np.empty(X.shape[1]), np.empty(X.shape[1])
     middle, reach = (_PARALLEL + _OPPOSITE) / 2, (_PARALLEL - _OPPOSITE) / 2
     zero, half = splat(0.0), splat(0.5)
     for i in range(len(X)):
@@ -115,11 +129,17 @@ def finish_tile(tile: NDArray, left: tuple, right: tuple) -> None:
             store(tile, i * tile.shape[1] + j, entry)
         if largest(farthest) <= reach:
             continue
-        x = X[i]
+        for k in range(len(unit)):
+            unit[k] = X[i, k] * x_inverses[i]
         for j in range(len(Y)):
-            if abs(dots[j] * x_inverses[i] * y_inverses[j] - middle) > reach:
-                turns = _careful_share(x, Y[j], pivots[i], x_inverses[i], dots[j], work)
-                tile[i, j] = dots[j] * turns * (x_scales[i] * y_scales[j])
+            lean = dots[j] * x_inverses[i] * y_inverses[j]
+            if lean > _PARALLEL:
+                turns = _parallel_share(unit, Y, j, y_inverses[j])
+            elif lean < _OPPOSITE:
+                turns = _careful_share(X[i], Y[j], pivots[i], x_inverses[i], dots[j], work)
+            else:
+                continue
+            tile[i, j] = dots[j] * turns * (x_scales[i] * y_scales[j])
 
 
 @kernel

@@ -16,7 +16,9 @@ def entry_error(n_features: int) -> float:
 
     In units of half EPSILON, with d features: the dot product is off by d and the cosine by
     2 d + 6. Where the polynomial is used, the angle's share magnifies that by at most 1.6, and the
-    polynomial adds under 30. That is 3.7 d + 40; the careful path has less. This is twice as much.
+    polynomial adds under 30. That is 3.7 d + 40; the careful path has less. So has the chord
+    between nearly parallel rows, which is off by under 2 d + 7 and is divided by about 2 pi. This
+    is twice as much.
     """
     return (4 * n_features + 64) * EPSILON
 
