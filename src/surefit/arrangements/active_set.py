@@ -264,7 +264,7 @@ def admit(
         _least(slacks[index], rows, depths)
         violated[index], reach[j], new = False, np.inf, 0
         while new < most:
-            place = np.argmax(own)
+            place = int(np.argmax(own))
             if not depths[new] < own[place]:
                 break
             violated[index] |= depths[new] < -2 * VIOLATION
