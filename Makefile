@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 DEVELOPED := .venv/.developed
 LOWEST := build/lowest
 
-.PHONY: demo test test-lowest lint clean
+.PHONY: demo test test-lowest lint docs release-check clean
 
 demo: $(INSTALLED)
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh build/demo
@@ -21,8 +21,15 @@ lint: $(DEVELOPED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(DEVELOPED)
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs/site --doctree-dir build/doctrees . build/site
+
+release-check: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --editable ".[release]"
+	$(BIN)/python scripts/check_release.py
+
 clean:
-	rm -rf .venv build
+	rm -rf .venv build dist
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -30,7 +37,7 @@ $(INSTALLED): pyproject.toml
 	touch $@
 
 $(DEVELOPED): $(INSTALLED)
-	$(BIN)/python -m pip install --quiet --editable ".[test,lint]"
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint,docs]"
 	touch $@
 
 $(LOWEST)/.installed: pyproject.toml scripts/lowest_versions.py

@@ -10,16 +10,11 @@ from numpy.typing import NDArray
 
 from surefit.datasets.files import HEAD_BYTES, describe
 from surefit.runtime.errors import InputError
-from surefit.runtime.extras import MissingExtra
+from surefit.runtime.extras import import_extra
 from surefit.runtime.memory import require_memory
 
-try:
-    from PIL import Image, ImageOps
-except ModuleNotFoundError as error:
-    # Not import_extra, which would name the module: PIL is installed as pillow.
-    raise MissingExtra(
-        "Reading image files needs Pillow. Install it with: pip install pillow"
-    ) from error
+import_extra("PIL", purpose="Reading image files", package="pillow")
+from PIL import Image, ImageOps  # noqa: E402
 
 # Left to itself, Pillow also opens PostScript, which it hands to another program to run.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")

@@ -14,6 +14,7 @@ from surefit import __version__
 from surefit.io.atomic import StrPath
 from surefit.io.fields import Record
 from surefit.runtime.errors import InputError
+from surefit.runtime.extras import install_command
 
 FORMAT_VERSION = 2  # The newest that this release reads.
 
@@ -93,7 +94,8 @@ def _require_known_version(path: StrPath, header: Record) -> None:
     if version > FORMAT_VERSION:
         raise ModelFileError(
             f"{path} has format version {version}, from a newer surefit, and this one reads up to "
-            f"version {FORMAT_VERSION}. Run `pip install --upgrade surefit`."
+            f"version {FORMAT_VERSION}. Get a newer release, as a clone, a wheel or a git+ URL, "
+            f"and put its path or URL at the end of: {install_command('--upgrade')}"
         )
 
 

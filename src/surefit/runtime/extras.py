@@ -1,5 +1,6 @@
 """Optional dependencies."""
 
+import sys
 from importlib import import_module
 from types import ModuleType
 
@@ -8,11 +9,17 @@ class MissingExtra(ImportError):
     """An optional dependency is not installed. The message gives the command that installs it."""
 
 
-def import_extra(module: str, *, purpose: str) -> ModuleType:
-    package = module.partition(".")[0]
+def install_command(arguments: str) -> str:
+    """For this Python, since the `pip` on the PATH may belong to another."""
+    return f'"{sys.executable}" -m pip install {arguments}'
+
+
+def import_extra(module: str, *, purpose: str, package: str | None = None) -> ModuleType:
+    """`package` is what pip calls it, where that differs."""
+    package = package or module.partition(".")[0]
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise MissingExtra(
-            f"{purpose} needs {package}. Install it with: pip install {package}"
+            f"{purpose} needs {package}. Install it with: {install_command(package)}"
         ) from error
