@@ -21,7 +21,8 @@ lint: $(DEVELOPED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: $(DEVELOPED)
+docs: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --editable ".[docs]"
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs/site --doctree-dir build/doctrees . build/site
 
 release-check: $(INSTALLED)
@@ -37,7 +38,7 @@ $(INSTALLED): pyproject.toml
 	touch $@
 
 $(DEVELOPED): $(INSTALLED)
-	$(BIN)/python -m pip install --quiet --editable ".[test,lint,docs]"
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint]"
 	touch $@
 
 $(LOWEST)/.installed: pyproject.toml scripts/lowest_versions.py

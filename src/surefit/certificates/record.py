@@ -12,7 +12,21 @@ from surefit.rows.dask_arrays import fetch
 
 
 class Scope(StrEnum):
-    """The family of networks that a lower bound covers, from the weakest statement on."""
+    """The family of networks that a lower bound covers, from the weakest statement on.
+
+    Each member equals its name in lower case.
+
+    Attributes
+    ----------
+    NEURONS
+        Networks with these hidden neurons. It is weak: only the output weights are covered.
+    PATTERNS
+        Networks with these activation patterns and output directions. It is a local statement.
+    GATES
+        All gated networks on these gates.
+    GLOBAL
+        All two-layer ReLU networks, or all parallel networks of these widths.
+    """
 
     NEURONS = "neurons"
     PATTERNS = "patterns"
@@ -21,7 +35,19 @@ class Scope(StrEnum):
 
 
 class Status(StrEnum):
-    """Why the fit stopped. Ctrl-C counts as a time limit."""
+    """Why the fit stopped. Each member equals its name in lower case, and all but the first warn.
+
+    Attributes
+    ----------
+    CONVERGED
+        The gap is at most `tol`.
+    TIME_LIMIT
+        `max_time` ran out, or Ctrl-C was pressed.
+    ITERATION_LIMIT
+        The steps ran out.
+    STALLED
+        The gap is above `tol`, and further steps would not narrow it.
+    """
 
     CONVERGED = "converged"
     TIME_LIMIT = "time_limit"
@@ -30,7 +56,17 @@ class Status(StrEnum):
 
 
 class Step(NamedTuple):
-    """One entry of `history_`. The bound is 0 while the patterns are still being chosen."""
+    """One entry of `history_`.
+
+    Attributes
+    ----------
+    seconds : float
+        Since the fit began.
+    objective : float
+        The training objective.
+    lower_bound : float
+        It is 0 while the patterns are still being chosen.
+    """
 
     seconds: float
     objective: float
@@ -75,13 +111,35 @@ _OPENINGS = {
 class Certificate:
     """No network in `scope` has a training objective below `lower_bound`, whatever the `status`.
 
-    The proof is `dual` (n, c) and, for the scope `patterns`, `masks` (n, P), `directions` (P, c)
-    and `multipliers` (n, P). All four are None in a model that was saved without its proof.
-    After a fit on a cluster, `dual` is a Dask array that the workers hold.
+    Print it to read what is proved. The proof, from `dual` to `multipliers`, is None in a model
+    that was saved without it.
 
-    A parallel network's certificate has its `widths`. Its masks are (n, P, nodes), its multipliers
-    (n * nodes, P), and they come with `signs` (P, nodes). A global proof that searched only some
-    directions of X has their `basis` (d, r).
+    Attributes
+    ----------
+    objective : float
+        The network's own, recomputed in float64.
+    lower_bound : float
+        The dual value at `dual`, less an allowance for rounding.
+    gap : float
+        `(objective - lower_bound) / objective`.
+    scope : Scope
+        The networks that the bound covers.
+    status : Status
+        Why the fit stopped.
+    dual : ndarray of shape (n, c)
+        The dual point. After a fit on a cluster, a Dask array that the workers hold.
+    masks : ndarray of shape (n, P), or (n, P, nodes) for a parallel network
+        For the scope "patterns": the rows on which each pattern is active.
+    directions : ndarray of shape (P, c)
+        For that scope: each pattern's output direction.
+    multipliers : sparse array of shape (n, P), or (n * nodes, P) for a parallel network
+        For that scope: the non-negative multipliers of the patterns' constraints.
+    widths : tuple of int or None
+        A parallel network's widths.
+    signs : ndarray of shape (P, nodes) or None
+        The signs that go with a parallel network's masks.
+    basis : ndarray of shape (d, r) or None
+        The directions of X that a global proof searched, if not all.
     """
 
     objective: float

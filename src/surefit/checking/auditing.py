@@ -40,7 +40,7 @@ def audit(
         By default the network's own, or else "log_loss" for labels and "squared_error" otherwise.
     certify : {"auto", "neurons", "patterns", "global"}, default="auto"
         The scope of the new model's certificate. Only "global" bounds the distance from above.
-    sample_weight, max_time, random_state
+    sample_weight, max_time, random_state : optional
         As for `ReLURegressor`. `max_time` and Ctrl-C keep what has been proved so far.
 
     Returns

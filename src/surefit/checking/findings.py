@@ -19,7 +19,15 @@ _OTHER_PENALTY = " If its training penalised biases differently, it had another 
 
 
 class Suboptimality(NamedTuple):
-    """Bounds on `(objective - global optimum) / objective`."""
+    """Bounds on `(objective - global optimum) / objective`.
+
+    Attributes
+    ----------
+    at_least : float
+        Shown by a better network.
+    at_most : float or None
+        Shown by a global certificate, and None without one.
+    """
 
     at_least: float
     at_most: float | None
@@ -27,7 +35,23 @@ class Suboptimality(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    """`objective` and `n_neurons` are the audited network's. `notes` say what was assumed."""
+    """The result of `audit`. Print it to read what is proved.
+
+    Attributes
+    ----------
+    objective : float
+        The audited network's training objective.
+    model : ReLURegressor or ReLUClassifier
+        A fit that started from the network and is no worse, with its own certificate.
+    suboptimality : Suboptimality
+        How far the audited network is from the optimum.
+    n_neurons : int
+        The audited network's width.
+    alpha : float
+        The weight of the penalty.
+    notes : tuple of str
+        What was assumed about the network.
+    """
 
     objective: float
     model: ReLURegressor | ReLUClassifier

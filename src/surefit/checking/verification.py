@@ -23,6 +23,18 @@ _PATIENCE = 30
 
 
 class Verdict(StrEnum):
+    """What a recheck found. Each member equals its name in lower case.
+
+    Attributes
+    ----------
+    VERIFIED
+        The certificate holds for this network on these rows.
+    REFUTED
+        It does not: the weights, the proof or the rows have changed.
+    INCONCLUSIVE
+        It could not be checked, as when time ran out or the model was saved without its proof.
+    """
+
     VERIFIED = "verified"
     REFUTED = "refuted"
     INCONCLUSIVE = "inconclusive"
@@ -30,6 +42,18 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Verification:
+    """The result of `verify`. It is true only if the certificate holds.
+
+    Attributes
+    ----------
+    verdict : Verdict
+        "verified", "refuted" or "inconclusive".
+    reason : str
+        What was checked, or what failed.
+    ok : bool
+        Whether the verdict is "verified".
+    """
+
     verdict: Verdict
     reason: str
 
@@ -53,9 +77,22 @@ def verify(
 ) -> Verification:
     """Recheck a fitted model's certificate against its training rows, in their original order.
 
-    Only the data, the weights and the stored proof are trusted, and no solver runs. The result has
-    `ok`, a `verdict` ("verified", "refuted" or "inconclusive") and a `reason`. For the scope
-    `global` the search over all neurons is done again, which takes about as long as the fit.
+    Only the data, the weights and the stored proof are trusted, and no solver runs. For the scope
+    "global" the search over all neurons is done again, which takes about as long as the fit.
+
+    Parameters
+    ----------
+    model : fitted ReLU, gated, parallel or tabular estimator
+        Every member of a tabular model is checked.
+    X, y, sample_weight : array-like
+        What `fit` was given.
+    max_time : float, optional
+        Seconds after which the verdict is "inconclusive".
+
+    Returns
+    -------
+    Verification
+        `ok`, the `verdict` and its `reason`.
     """
     deadline = Deadline(None if max_time is None else check_positive("max_time", max_time))
     members = _members(model, X, y, sample_weight)

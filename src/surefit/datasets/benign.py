@@ -22,7 +22,15 @@ _NOISES: dict[str, Callable[[np.random.RandomState, tuple[int, int]], NDArray]] 
 
 @dataclass(frozen=True, eq=False)
 class BenignTruth:
-    """The signal's unit `direction`, and the `clean_labels` from before the flips."""
+    """What lies behind the data of `make_benign`.
+
+    Attributes
+    ----------
+    direction : ndarray
+        The signal's unit direction.
+    clean_labels : ndarray
+        The labels before the flips.
+    """
 
     direction: NDArray[np.float64]
     clean_labels: NDArray[np.int64]
@@ -40,8 +48,28 @@ def make_benign(
     """Return rows X of about unit length, labels y, +1 or -1, and the truth behind them.
 
     The first column is `sqrt(gamma)` times the clean label, so another call gives test rows. The
-    others are independent, of variance `(1 - gamma) / n_features`: "gaussian", "rademacher",
-    "uniform", "laplace" or "student" (3 degrees of freedom). `n_flipped` labels are then flipped.
+    others are independent, of variance `(1 - gamma) / n_features`.
+
+    Parameters
+    ----------
+    n_samples : int
+        The number of rows.
+    n_features : int
+        The number of columns.
+    n_flipped : int
+        How many labels are then flipped.
+    gamma : float
+        The signal's share of a row's squared length.
+    noise : {"gaussian", "rademacher", "uniform", "laplace", "student"}
+        The distribution of the other columns. The last has 3 degrees of freedom.
+    random_state : int or RandomState, optional
+        Seeds the rows and the flips.
+
+    Returns
+    -------
+    X : ndarray of shape (n_samples, n_features)
+    y : ndarray of shape (n_samples,)
+    truth : BenignTruth
     """
     from sklearn.utils import check_random_state  # Late: it is slow, and no reader needs it.
 

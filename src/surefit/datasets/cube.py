@@ -17,8 +17,14 @@ def make_cube(
     """Return all 2**n_features corners X of the cube as unit rows, and their labels y, +1 or -1.
 
     The rows count in binary from all signs negative to all positive, the last sign fastest.
-    `labels` is "majority" (the commoner sign), "product" (of the first two signs), "parity" (the
-    product of all), or one label for each row.
+
+    Parameters
+    ----------
+    n_features : int
+        The number of columns.
+    labels : {"majority", "product", "parity"} or array-like
+        The commoner sign, the product of the first two signs, the product of all, or one label for
+        each row.
     """
     _check_count("n_features", n_features)
     signs = _all_corners(n_features)
@@ -35,8 +41,17 @@ def make_parity(
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """Return corners X of the cube as unit rows, and the product y of their first few signs.
 
-    `n_informative` signs decide the label, and the rest are noise. Corners are drawn independently,
-    so they can repeat. `n_samples=None` gives each one once, in the order of `make_cube`.
+    Parameters
+    ----------
+    n_samples : int or None
+        Corners are drawn independently, so they can repeat. None gives each one once, in the order
+        of `make_cube`.
+    n_features : int
+        The number of columns.
+    n_informative : int
+        How many signs decide the label. The rest are noise.
+    random_state : int or RandomState, optional
+        Seeds the choice of corners.
     """
     from sklearn.utils import check_random_state  # Late: it is slow, and no reader needs it.
 

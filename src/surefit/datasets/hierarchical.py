@@ -29,12 +29,24 @@ def make_hierarchical(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
     """Return rows X, targets `y = link(z) + noise`, and the hidden feature z (n_samples,).
 
-    z has mean 0 and variance 1, and no part of a lower degree than `degree`: it is `w . x` for 1,
-    `x' A x` with A symmetric and traceless for 2, and for 3 a sum of products of three orthogonal
-    directions, each used once. The seed alone picks w, A or the directions, whatever `n_samples`.
-
-    `link` is a function, "tanh" for `tanh(3 z)`, "relu" or "identity". `distribution` is "sphere",
-    of radius `sqrt(n_features)`, or "gaussian". `noise` is a standard deviation.
+    Parameters
+    ----------
+    n_samples : int
+        The number of rows.
+    n_features : int
+        The number of columns.
+    degree : {1, 2, 3}
+        z has mean 0 and variance 1, and no part of a lower degree: it is `w . x` for 1, `x' A x`
+        with A symmetric and traceless for 2, and for 3 a sum of products of three orthogonal
+        directions, each used once.
+    link : {"tanh", "relu", "identity"} or function
+        "tanh" is `tanh(3 z)`.
+    distribution : {"sphere", "gaussian"}
+        Of the rows. The sphere's radius is `sqrt(n_features)`.
+    noise : float
+        The standard deviation of the noise in y.
+    random_state : int or RandomState, optional
+        The seed alone picks w, A or the directions, whatever `n_samples`.
     """
     # Late: they are slow, and no reader needs them.
     from sklearn.utils import check_random_state

@@ -30,7 +30,17 @@ _PICKLED_CIFAR = ({"data_batch_1"}, {"train", "test", "meta"})
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ImageData:
-    """Images are (n, height, width) or (n, height, width, 3). Labels index `class_names`."""
+    """The result of `load_images`.
+
+    Attributes
+    ----------
+    train_images, test_images : ndarray of uint8
+        Of shape (n, height, width) or (n, height, width, 3).
+    train_labels, test_labels : ndarray of int
+        Positions in `class_names`.
+    class_names : tuple of str
+        One for each class.
+    """
 
     train_images: NDArray[np.uint8]
     train_labels: NDArray[np.int64]
@@ -48,8 +58,17 @@ class ImageData:
 def load_images(path: PathLike, *, size: tuple[int, int] | None = None) -> ImageData:
     """Read a folder of MNIST-style IDX files, of CIFAR's binary batches, or of train/ and test/.
 
-    The record has `train_images`, `train_labels`, `test_images`, `test_labels` and `class_names`.
-    `size=(height, width)` resizes, and is for train/ and test/ folders only.
+    Parameters
+    ----------
+    path : str or path
+        The folder.
+    size : (height, width), optional
+        Resizes the images. It is for train/ and test/ folders only.
+
+    Returns
+    -------
+    ImageData
+        The training and the test images, with their labels.
     """
     folder = Path(path).expanduser()
     layout, parts = _find_layout(folder)

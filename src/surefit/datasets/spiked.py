@@ -14,7 +14,17 @@ from surefit.runtime.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class SpikedTruth:
-    """The unit vectors u and theta, the spike's size, and `feature`: what the link was given."""
+    """What lies behind the data of `make_spiked`.
+
+    Attributes
+    ----------
+    direction, spike_direction : ndarray
+        The unit vectors u and theta.
+    spike : float
+        The spike's size.
+    feature : ndarray
+        What the link was given for each row.
+    """
 
     direction: NDArray[np.float64]
     spike_direction: NDArray[np.float64]
@@ -23,6 +33,7 @@ class SpikedTruth:
 
     @property
     def covariance(self) -> NDArray[np.float64]:
+        """The rows' covariance, S."""
         theta = self.spike_direction
         return (np.eye(len(theta)) + self.spike * np.outer(theta, theta)) / (1 + self.spike)
 
@@ -46,11 +57,32 @@ def make_spiked(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], SpikedTruth]:
     """Return rows X (n_samples, n_features), targets y, and the truth behind them.
 
-        x ~ N(0, S),  S = (I + spike theta theta') / (1 + spike),  y = link(u . x / |S^(1/2) u|)
+    The rows are `x ~ N(0, S)` with `S = (I + spike theta theta') / (1 + spike)`, and the targets
+    are `y = link(u . x / |S^(1/2) u|)`.
 
-    `alignment` is `u . theta`, and `noise` the standard deviation of Gaussian noise added to y.
-    `link` is a function, or a Hermite polynomial of unit variance: "hermite1" to "hermite9", with
-    "-" before it for the negative. A seed gives the same u and theta whatever `n_samples` is.
+    Parameters
+    ----------
+    n_samples : int
+        The number of rows.
+    n_features : int
+        The number of columns.
+    spike : float
+        The extra variance along theta.
+    alignment : float
+        `u . theta`.
+    link : str or function
+        A name is a Hermite polynomial of unit variance: "hermite1" to "hermite9", with "-" before
+        it for the negative.
+    noise : float
+        The standard deviation of Gaussian noise added to y.
+    random_state : int or RandomState, optional
+        A seed gives the same u and theta whatever `n_samples` is.
+
+    Returns
+    -------
+    X : ndarray of shape (n_samples, n_features)
+    y : ndarray of shape (n_samples,)
+    truth : SpikedTruth
     """
     from sklearn.utils import check_random_state  # Late: it is slow, and no reader needs it.
 

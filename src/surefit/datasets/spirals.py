@@ -18,8 +18,16 @@ def make_spirals(
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """Return shuffled points X (n_samples, 2) on two interleaved spirals, and their arm y, 0 or 1.
 
-    Each arm winds `turns` times from the origin out to radius 1, so the arms lie 1 / (2 turns)
-    apart. `noise` is the standard deviation of the Gaussian noise added to each coordinate.
+    Parameters
+    ----------
+    n_samples : int
+        The number of rows.
+    noise : float
+        The standard deviation of the Gaussian noise added to each coordinate.
+    turns : float
+        How often each arm winds from the origin out to radius 1. The arms lie 1 / (2 turns) apart.
+    random_state : int or RandomState, optional
+        Seeds the order and the noise.
     """
     from sklearn.utils import check_random_state  # Late: it is slow, and no reader needs it.
 

@@ -68,6 +68,15 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
 
         Ctrl-C or `max_time` ends the fit early with the best network so far. A fit that fails
         leaves an earlier one in place.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, features)
+            An array, frame, memory map, sparse matrix, torch tensor or Dask collection.
+        y : array-like of shape (n,)
+            Labels, or numbers. A regressor also takes the shape (n, outputs).
+        sample_weight : array-like of shape (n,), optional
+            Weights of 0 or more. A weight of 2 counts as two copies of the row.
         """
         before = vars(self).copy()
         try:

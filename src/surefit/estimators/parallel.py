@@ -161,6 +161,7 @@ class ParallelReLURegressor(_ParallelEstimator, ConvexRegressor):
 
     A subnetwork's penalty is the root of the sum, over its paths, of the squared product of the
     weights on the path. The number of subnetworks is not a parameter: the penalty decides it.
+    It shares its other parameters and attributes with `ReLURegressor`.
 
     Parameters
     ----------
@@ -182,8 +183,6 @@ class ParallelReLURegressor(_ParallelEstimator, ConvexRegressor):
         The certificate's scope. "global" lists every pattern, so it needs one output and few rows.
         A gated network always has the scope "gates".
 
-    The other parameters are those of `ReLURegressor`.
-
     Attributes
     ----------
     network_ : ParallelNetwork
@@ -192,8 +191,6 @@ class ParallelReLURegressor(_ParallelEstimator, ConvexRegressor):
         The objective, a lower bound on it over a stated family of networks, and the proof.
     low_rank_ : LowRank or None
         With `rank`: the `residual` that it leaves, and the `delta` of its guarantee.
-    history_ : list of (seconds, objective, lower_bound)
-        One entry for each step; `n_iter_` is their number.
     """
 
     def __init__(
@@ -227,9 +224,18 @@ class ParallelReLURegressor(_ParallelEstimator, ConvexRegressor):
 class ParallelReLUClassifier(_ParallelEstimator, ConvexClassifier):
     """A path-regularised parallel classifier, trained as a convex program.
 
-    `loss` is "log_loss" (logistic, or softmax for more than two classes) or "squared_hinge" (one
-    class against the rest). The other parameters and the attributes are those of
-    `ParallelReLURegressor`, with `classes_` added.
+    It shares its other parameters and attributes with `ParallelReLURegressor`.
+
+    Parameters
+    ----------
+    loss : {"log_loss", "squared_hinge"}, default="log_loss"
+        Logistic, or softmax for more than two classes; or the squared hinge, one class against the
+        rest. Only "log_loss" gives probabilities.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted labels.
     """
 
     def __init__(

@@ -27,8 +27,22 @@ def regularization_path(
 ) -> list[Estimator]:
     """Fit a copy of `estimator` for each alpha, largest first, each starting from the one before.
 
-    By default, alpha starts where the network is about to have no neurons and is halved ten times.
-    `max_time` applies to each fit. Ctrl-C returns the fits made so far.
+    Ctrl-C returns the fits made so far.
+
+    Parameters
+    ----------
+    estimator : ReLU, gated or parallel regressor or classifier
+        It is not changed. Its `max_time` applies to each fit.
+    X, y, sample_weight : array-like
+        As for its `fit`.
+    alphas : array-like, optional
+        By default alpha starts where the network is about to have no neurons, and is halved ten
+        times.
+
+    Returns
+    -------
+    list of estimators
+        Each is fitted, and has its own certificate.
     """
     if not isinstance(estimator, ConvexEstimator):
         raise InputError(

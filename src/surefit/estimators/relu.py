@@ -27,6 +27,7 @@ class ReLURegressor(PatternEstimator, ConvexRegressor):
         cost is in proportion to the fit's, and otherwise the weaker "neurons". "global" needs one
         output, and `max_time` above rank 8.
     loss : {"squared_error", "huber"}, default="squared_error"
+        Half the squared error, summed over outputs, or Huber's loss, which resists outliers.
     huber_delta : float, default=1.0
         The error at which the Huber loss turns linear.
     tol : float, default=1e-4
@@ -52,8 +53,14 @@ class ReLURegressor(PatternEstimator, ConvexRegressor):
         The weights, as plain arrays.
     certificate_ : Certificate
         The objective, a lower bound on it over a stated family of networks, and the proof.
-    history_ : list of (seconds, objective, lower_bound)
-        One entry for each step; `n_iter_` is their number.
+    history_ : list of Step
+        The seconds, objective and lower bound after each step.
+    n_iter_ : int
+        The number of steps.
+    n_features_in_ : int
+        The number of columns in the fit.
+    feature_names_in_ : ndarray of str
+        Their names, if X had names.
     """
 
     def __init__(
@@ -83,9 +90,18 @@ class ReLURegressor(PatternEstimator, ConvexRegressor):
 class ReLUClassifier(PatternEstimator, ConvexClassifier):
     """A two-layer ReLU classifier, trained as a convex program and returned with a certificate.
 
-    `loss` is "log_loss" (logistic, or softmax for more than two classes) or "squared_hinge" (one
-    class against the rest). The other parameters and the attributes are those of
-    `ReLURegressor`, with `classes_` added.
+    It shares its other parameters and attributes with `ReLURegressor`.
+
+    Parameters
+    ----------
+    loss : {"log_loss", "squared_hinge"}, default="log_loss"
+        Logistic, or softmax for more than two classes; or the squared hinge, one class against the
+        rest. Only "log_loss" gives probabilities.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted labels.
     """
 
     def __init__(

@@ -41,8 +41,15 @@ _CODECS = {
 def save(model: Any, path: StrPath, *, proof: bool = True) -> None:
     """Write a fitted estimator to one file. If that fails, an existing file stays whole.
 
-    The proof has a number per training row and reveals the training residuals. With `proof=False`
-    the model predicts the same and keeps its certificate's figures, but cannot be verified.
+    Parameters
+    ----------
+    model : fitted surefit estimator
+        Of any kind.
+    path : str or path
+        By custom it ends in .surefit.
+    proof : bool, default=True
+        The proof has a number per training row and reveals the training residuals. Without it the
+        model predicts the same and keeps its certificate's figures, but cannot be verified.
     """
     write_model(model, path, proof=proof, source=None)
 
@@ -50,7 +57,20 @@ def save(model: Any, path: StrPath, *, proof: bool = True) -> None:
 def load(path: StrPath) -> Any:
     """Read the estimator that `save` wrote. Nothing in the file is run as code.
 
-    Raises ValueError, with the cause, for a truncated, damaged, foreign or newer file.
+    Parameters
+    ----------
+    path : str or path
+        A file from this release or any earlier one.
+
+    Returns
+    -------
+    estimator
+        Fitted, and of the class that was saved.
+
+    Raises
+    ------
+    ValueError
+        With the cause, for a truncated, damaged, foreign or newer file.
     """
     return read_model(path)[0]
 

@@ -14,8 +14,16 @@ from surefit.networks.sparse_features import SparseFeatures
 class GatedNetwork:
     """`sum_j [x . gates[:, j] > 0] (x @ weights[j]) + output_bias`. It can jump where a gate flips.
 
-    Shapes: gates (d, m), weights (m, d, c), output_bias (c,). With `bias`, x ends in a constant 1,
-    so d is one more than the number of features. Unused gates have zero weights.
+    Attributes
+    ----------
+    gates : ndarray of shape (d, m)
+        A column for each gate.
+    weights : ndarray of shape (m, d, c)
+        Unused gates have zero weights.
+    output_bias : ndarray of shape (c,)
+        The intercept, which is not penalised.
+    bias : bool
+        Whether x ends in a constant 1, so that d is one more than the number of features.
     """
 
     gates: NDArray
@@ -25,6 +33,7 @@ class GatedNetwork:
 
     @property
     def n_features(self) -> int:
+        """The number of columns that `predict` takes."""
         return len(self.gates) - self.bias
 
     @property
@@ -34,6 +43,7 @@ class GatedNetwork:
 
     @property
     def penalty(self) -> float:
+        """The sum over gates of the Frobenius norm of their weights."""
         return float(np.linalg.norm(self.weights, axis=(1, 2)).sum())
 
     def predict(self, X: ArrayLike) -> NDArray:

@@ -15,12 +15,19 @@ from surefit.networks.tree import Tree
 class ParallelNetwork:
     """`sum_k relu(relu(X @ W1[k] + hidden_bias[k]) @ W2[k]) @ W3[k] + output_bias`, or deeper.
 
-    Shapes: layers (K, features, m1), (K, m1, m2), (K, m2, c); hidden_bias (K, m1); output_bias
-    (c,). Deeper subnetworks are trees, so their middle layers are block-sparse.
-
-    If there are `gates` (K, d, m1), they stand in for the first layer in deciding which units are
-    on, and have a last row if there is a bias. The first layer and `hidden_bias` then have a
-    further axis, with weights of their own for each output.
+    Attributes
+    ----------
+    layers : tuple of ndarray
+        Of shapes (K, features, m1), (K, m1, m2) and (K, m2, c). Deeper subnetworks are trees, so
+        their middle layers are block-sparse.
+    hidden_bias : ndarray of shape (K, m1)
+        The first layer's.
+    output_bias : ndarray of shape (c,)
+        The intercept, which is not penalised.
+    gates : ndarray of shape (K, d, m1) or None
+        They stand in for the first layer in deciding which units are on, and have a last row if
+        there is a bias. The first layer and `hidden_bias` then have a further axis, with weights of
+        their own for each output.
     """
 
     layers: tuple[NDArray, ...]
@@ -30,6 +37,7 @@ class ParallelNetwork:
 
     @property
     def n_features(self) -> int:
+        """The number of columns that `predict` takes."""
         return self.layers[0].shape[1]
 
     @property

@@ -12,8 +12,16 @@ from surefit.networks.inputs import predict_in_blocks
 class ReLUNetwork:
     """`relu(X @ hidden_weights + hidden_bias) @ output_weights + output_bias`.
 
-    Shapes: hidden_weights (features, m), hidden_bias (m,), output_weights (m, c),
-    output_bias (c,).
+    Attributes
+    ----------
+    hidden_weights : ndarray of shape (features, m)
+        A column for each neuron.
+    hidden_bias : ndarray of shape (m,)
+        Zeros without `bias`.
+    output_weights : ndarray of shape (m, c)
+        A row for each neuron.
+    output_bias : ndarray of shape (c,)
+        The intercept, which is not penalised.
     """
 
     hidden_weights: NDArray
@@ -23,15 +31,17 @@ class ReLUNetwork:
 
     @property
     def n_features(self) -> int:
+        """The number of columns that `predict` takes."""
         return len(self.hidden_weights)
 
     @property
     def n_neurons(self) -> int:
+        """The width, m."""
         return len(self.hidden_bias)
 
     @property
     def penalty(self) -> float:
-        """The sum over neurons of |u| |a|, where u includes the neuron's bias."""
+        """The sum over neurons of `|u| |a|`, where u includes the neuron's bias."""
         hidden = np.hypot(np.linalg.norm(self.hidden_weights, axis=0), self.hidden_bias)
         return float(hidden @ np.linalg.norm(self.output_weights, axis=1))
 

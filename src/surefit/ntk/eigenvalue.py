@@ -29,7 +29,12 @@ _MAX_STEPS = 500
 class Eigenvalue:
     """`lower <= smallest eigenvalue <= upper`, for the exact kernel of the rows as given.
 
-    `value` is the best estimate. Past 10,000 rows it is an estimate from above, and `lower` is 0.
+    Attributes
+    ----------
+    value : float
+        The best estimate. Past 10,000 rows it is an estimate from above.
+    lower, upper : float
+        Bounds that allow for all rounding. Past 10,000 rows `lower` is 0.
     """
 
     value: float
@@ -47,6 +52,7 @@ def min_eigenvalue(
     Parameters
     ----------
     X : array of shape (n, d)
+        Rows of any length.
     max_time : float, optional
         Past 10,000 rows the kernel is never stored, and the upper bound is improved for up to this
         many seconds (by default 30), or until Ctrl-C. Smaller tables always get both bounds.
@@ -55,7 +61,8 @@ def min_eigenvalue(
 
     Returns
     -------
-    A record of `value`, `lower` and `upper`.
+    Eigenvalue
+        `value`, `lower` and `upper`.
     """
     deadline = Deadline(check_max_time(max_time) or _DEFAULT_SECONDS)
     rows, rng = check_rows(X), check_random_state(random_state)

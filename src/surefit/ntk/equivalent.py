@@ -19,7 +19,8 @@ from surefit.runtime.memory import require_memory
 class EquivalentNetwork(Cones):
     """`f(x) = sum_j sqrt(masses[j]) [x . gates[:, j] > 0] (x . w_j)`, with a neuron for each cone.
 
-    Its kernel is H on the rows that it was made from, and not on others.
+    Its kernel is H on the rows that it was made from, and not on others. Its fields are those of
+    `Cones`.
     """
 
     def features(self, X: ArrayLike) -> NDArray:
@@ -72,8 +73,8 @@ def equivalent_network(
 
     Returns
     -------
-    The record of `cones`, with the methods `features(X)`, `kernel(X, Y=None)` and
-    `with_weights(weights)`.
+    EquivalentNetwork
+        The cones, with their features and their kernel.
     """
     found = cones(X, exact=exact, n_samples=n_samples, random_state=random_state)
     return EquivalentNetwork(found.masks, found.gates, found.masses, found.exact)

@@ -23,9 +23,18 @@ _SAMPLE = "Pass exact=False to sample the cones instead."
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Cones:
-    """Masks (n, P), a unit gate (d, P) inside each cone, and masses (P,) that sum to 1.
+    """The cones of gates that open the same rows.
 
-    If not `exact`, these are the cones that random gates fell in, with the share that each got.
+    Attributes
+    ----------
+    masks : ndarray of shape (n, P)
+        The rows that each cone opens.
+    gates : ndarray of shape (d, P)
+        A unit gate inside each cone.
+    masses : ndarray of shape (P,)
+        The chance that a Gaussian gate is in each. They sum to 1.
+    exact : bool
+        If False, these are the cones that random gates fell in, with the share that each got.
     """
 
     masks: NDArray
@@ -53,16 +62,19 @@ def cones(
     Parameters
     ----------
     X : array of shape (n, d)
+        Rows of any length.
     exact : "auto" or bool
         Masses can be exact if the rank of X is at most 3, whatever d. "auto" samples above that,
         False always samples, and True never does.
     n_samples : int
         How many gates to draw, when sampling.
     random_state : int, NumPy generator or None
+        Seeds those gates.
 
     Returns
     -------
-    A record of `masks` (n, P), `gates` (d, P), `masses` (P,) and `exact`.
+    Cones
+        `masks` (n, P), `gates` (d, P), `masses` (P,) and `exact`.
     """
     rows, n_samples = check_rows(X), check_count("n_samples", n_samples)
     rng = check_random_state(random_state)

@@ -25,6 +25,7 @@ def to_relu(network: Any, X: ArrayLike) -> ReLUNetwork:
     Parameters
     ----------
     network : GatedNetwork, or a fitted GatedReLURegressor or GatedReLUClassifier
+        It is not changed.
     X : array of shape (n, features)
         A row is refused if it lies on the plane of a gate whose neuron jumps there.
 

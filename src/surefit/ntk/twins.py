@@ -29,11 +29,18 @@ class Twins:
 
     Attributes
     ----------
-    relu, gated : the networks. The gates are the hidden weights that both started from.
-    flipped : the share of the ReLU network's (row, neuron) activations that differ from the start.
-    movement : the farthest that one of its neurons is from its start, whose entries are N(0, 1).
-    distance : the root mean square, over the rows, of the difference between the two outputs.
-    relu_loss, gated_loss : the mean losses.
+    relu : ReLUNetwork
+        The network whose activations follow its weights.
+    gated : GatedNetwork
+        Its gates are the hidden weights that both started from.
+    flipped : ndarray
+        The share of the ReLU network's (row, neuron) activations that differ from the start.
+    movement : ndarray
+        The farthest that one of its neurons is from its start, whose entries are N(0, 1).
+    distance : ndarray
+        The root mean square, over the rows, of the difference between the two outputs.
+    relu_loss, gated_loss : ndarray
+        The mean losses.
     """
 
     relu: ReLUNetwork
@@ -77,6 +84,7 @@ def train_twins(
     width : int
         An even number of neurons.
     loss : "log_loss" or "squared_error"
+        The loss of both networks.
     learning_rate : float
         On unit rows, the gated network's loss never rises at a rate of up to 2.
         Divergence raises a ValueError.
@@ -85,11 +93,12 @@ def train_twins(
     max_time : float, optional
         Stop then, as at Ctrl-C, with a warning and the steps so far.
     random_state : int, NumPy generator or None
+        Seeds the start.
 
     Returns
     -------
-    A record of the networks `relu` and `gated`, and of `flipped`, `movement`, `distance`,
-    `relu_loss` and `gated_loss` at each step.
+    Twins
+        The two networks, and how far apart they were at each step.
     """
     rows, width = check_rows(X), check_count("width", width)
     if not isinstance(loss, str) or loss not in _LOSSES:

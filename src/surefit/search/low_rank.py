@@ -26,8 +26,15 @@ _MOST_MEANINGFUL_DELTA = 1.0
 class LowRank:
     """The best network on `rank` directions is within a factor `1 + delta` of the best of all.
 
-    `residual` bounds `|X - X_r|_2 / sqrt(n)`. `delta` compares global optima. It is None for a
-    loss with no bounded slope, and for gated networks, whose gates can use any small direction.
+    Attributes
+    ----------
+    rank : int
+        The number of directions.
+    residual : float
+        A bound on `|X - X_r|_2 / sqrt(n)`.
+    delta : float or None
+        It compares global optima. It is None for a loss with no bounded slope, and for gated
+        networks, whose gates can use any small direction.
     """
 
     rank: int

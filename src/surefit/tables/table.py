@@ -123,7 +123,7 @@ def read_table(
         One character. A space stands for any run of spaces and tabs.
     decimal : {".", ","}, optional
         The decimal mark. The other one is then a thousands mark.
-    header : "auto" or bool
+    header : "auto" or bool, default="auto"
         Whether a line of names comes before the rows. If not, they are column_1, column_2, ...
     sheet : str or int, optional
         A workbook's sheet, by name or counting from 1. By default the first that holds a table.

@@ -83,7 +83,19 @@ class TabularEstimator(BaseEstimator, ABC):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit a frame or array of raw cells. Rows of one group are held out together."""
+        """Encode the columns, choose alphas and shares on held-out rows, and retrain on all rows.
+
+        Parameters
+        ----------
+        X : frame, array or list of rows
+            Raw cells: numbers, text, booleans, dates and missing values.
+        y : array-like of shape (n,)
+            Numbers for the regressor and labels for the classifier, with none missing.
+        sample_weight : array-like of shape (n,), optional
+            Weights of 0 or more. A weight of 2 counts as two copies of the row.
+        groups : array-like of shape (n,), optional
+            Rows of one group are held out together.
+        """
         check_settings(self.get_params(deep=False))
         deadline = Deadline(self.max_time)
         with interruptible(), threadpool_limits(thread_count(self.n_jobs)):
@@ -112,6 +124,11 @@ class TabularEstimator(BaseEstimator, ABC):
         """Each training column's contribution to each row, and the baseline that they add to.
 
         The sum is `predict` for a regressor, and `decision_function` for a classifier.
+
+        Returns
+        -------
+        Explanation
+            `contributions` and `baseline`.
         """
         cells, n_rows = self._read(X)
         return explain(blend_of(self), cells, n_rows, training_names(self))

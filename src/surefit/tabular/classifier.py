@@ -21,7 +21,7 @@ MAX_CLASSES = 1_000
 class TabularClassifier(ClassifierMixin, TabularEstimator):
     """A blend of certified ReLU networks for a raw table with labels.
 
-    It works as `TabularRegressor` does, and has the same parameters and attributes, with these:
+    It shares its method, and its other parameters and attributes, with `TabularRegressor`.
 
     Parameters
     ----------

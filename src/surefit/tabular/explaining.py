@@ -18,8 +18,14 @@ _IMPORTANCE_CELLS = 2**23
 class Explanation(NamedTuple):
     """`contributions.sum(axis=1) + baseline` is the raw output.
 
-    `contributions` is (rows, columns) and `baseline` a number. For more than two classes, both have
-    a last axis of classes.
+    For more than two classes, both have a last axis of classes.
+
+    Attributes
+    ----------
+    contributions : ndarray of shape (rows, columns)
+        In the order of the training columns.
+    baseline : float
+        The part of the output that no column accounts for.
     """
 
     contributions: NDArray

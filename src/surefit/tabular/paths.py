@@ -35,7 +35,19 @@ _NOISE_PRICE = 0.12
 
 
 class PathStep(NamedTuple):
-    """`error` is the held-out mean squared error of the scaled target, or the Brier score."""
+    """One entry of `alpha_path_`.
+
+    Attributes
+    ----------
+    style : str
+        The way of encoding and training.
+    alpha : float
+        The weight of the penalty.
+    error : float
+        The held-out mean squared error of the scaled target, or the Brier score.
+    n_neurons : int
+        The network's width.
+    """
 
     style: str
     alpha: float

@@ -22,7 +22,7 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
     ----------
     alpha : float, optional
         The penalty, for scaled inputs and a scaled target. None chooses it.
-    certify : {"auto", "neurons", "patterns", "global"}
+    certify : {"auto", "neurons", "patterns", "global"}, default="auto"
         The scope of the certificates. The last two fit one network, on plain inputs.
     categorical_features : list, optional
         Further columns to treat as categories: names, positions, or one boolean per column.
@@ -33,18 +33,21 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
     n_jobs : int, optional
         The most threads to use in the fit. None leaves the numerical libraries' own setting.
     random_state : int, RandomState or Generator, optional
-    verbose : bool
+        Seeds the held-out rows and the search for neurons.
+    verbose : bool, default=False
         Show progress on standard error.
 
     Attributes
     ----------
-    estimators_, certificates_ : list
-        The fitted networks, whose predictions are averaged, and their certificates.
+    estimators_ : list of ReLURegressor or ReLUClassifier
+        The fitted networks, whose predictions are averaged.
+    certificates_ : list of Certificate
+        One for each network, about its encoded rows and scaled target.
     estimator_weights_ : array
         Each network's share of the average.
     alpha_ : float
-        The first network's.
-    alpha_path_ : list
+        The first network's penalty.
+    alpha_path_ : list of PathStep
         The `style`, `alpha`, held-out `error` and `n_neurons` of each step that was scored.
     feature_importances_ : array
         By training column. They sum to 1, unless the model is a constant.
@@ -52,7 +55,10 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
         `rmse`, `mae` and `r2` on the held-out rows, of the blend and of the training mean.
     ignored_features_ : dict
         Each column that was left out, with the reason: "identifier" or "constant".
-    n_features_in_, feature_names_in_
+    n_features_in_ : int
+        The number of columns in the fit.
+    feature_names_in_ : ndarray of str
+        Their names, if X had names.
     """
 
     def predict(self, X: Any) -> NDArray:
@@ -64,6 +70,13 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
 
         All have one width, from the errors on the held-out rows. The members were then retrained
         on all rows, so the coverage is approximate.
+
+        Parameters
+        ----------
+        X : frame, array or list of rows
+            As for `predict`.
+        coverage : float, default=0.9
+            The share, between 0 and 1.
         """
         predicted = self._raw_outputs(X)
         if self.error_sizes_ is None:

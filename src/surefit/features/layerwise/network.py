@@ -11,7 +11,21 @@ from surefit.features.layerwise.whitening import ShrunkWhitening
 
 @dataclass(frozen=True, eq=False)
 class LayerwiseNetwork:
-    """The middle layer W is the outer product of `link.signs` and `feature_weights` (m,)."""
+    """The middle layer W is the outer product of `link.signs` and `feature_weights` (m,).
+
+    Attributes
+    ----------
+    whitening : callable
+        Rescales the rows for the first layer.
+    first_layer : object
+        The frozen random features, or their kernel.
+    activation : str
+        The first layer's.
+    feature_weights, feature_offset : ndarray, float
+        The learned feature, as an affine function of the first layer's outputs.
+    link : callable
+        The top of the network, from the feature to the prediction.
+    """
 
     whitening: ShrunkWhitening
     first_layer: FirstLayer
@@ -26,4 +40,5 @@ class LayerwiseNetwork:
         return values[self.activation] + self.feature_offset
 
     def predict(self, X: NDArray) -> NDArray:
+        """The link of the feature, (n,)."""
         return self.link(self.feature(X))

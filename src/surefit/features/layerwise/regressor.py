@@ -40,19 +40,19 @@ class LayerwiseRegressor(
 
     Parameters
     ----------
-    activation : {"auto", "relu", "abs", "cubic"}
+    activation : {"auto", "relu", "abs", "cubic"}, default="auto"
         Of the first layer. "relu" finds a feature that is mostly linear, "abs" one that is mostly
         quadratic, and "cubic", which is `t^3 - 3 t`, a cubic one. "auto" takes the better of the
         first two on held-out rows.
-    n_random_features : int or "infinite"
+    n_random_features : int or "infinite", default=16384
         The first layer's width. "infinite" uses its closed-form kernel, in time quadratic in the
         rows, and keeps half of them in the model.
-    width : int
+    width : int, default=200
         The middle layer's width, an even number. About half of its neurons stay silent.
-    alpha : float or "auto"
+    alpha : float or "auto", default="auto"
         The top layer's ridge penalty, beside the mean squared error. "auto" takes the power of ten
         with the least leave-one-out error.
-    n_steps : int
+    n_steps : int, default=1
         Gradient steps on the middle layer. Those after the first keep its rank at one.
     batch_size : int, optional
         Rows in each step after the first. By default, and in the first step, the whole first half.
@@ -64,10 +64,15 @@ class LayerwiseRegressor(
     network_ : LayerwiseNetwork
         The weights, as plain arrays.
     activation_ : str
+        The activation that was used.
     alpha_ : float
-        The values that were used.
+        The penalty that was used.
     validation_score_ : float
         The leave-one-out R^2 on the second half, which the feature has not been fitted to.
+    n_features_in_ : int
+        The number of columns in the fit.
+    feature_names_in_ : ndarray of str
+        Their names, if X had names.
     """
 
     _n_features_out = 1

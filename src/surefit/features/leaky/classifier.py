@@ -78,6 +78,7 @@ class LeakyHingeClassifier(ClassifierMixin, FeatureEstimator):
     network_ : LeakyNetwork
         `hidden_weights` (outputs, features, width), `hidden_bias` (outputs, width) and `slope`.
     classes_ : ndarray
+        The sorted labels.
     n_iter_ : int
         The steps taken, by the output that took most.
     converged_ : bool
@@ -88,6 +89,10 @@ class LeakyHingeClassifier(ClassifierMixin, FeatureEstimator):
         `|W|_F / |w*|`, where w* is the linear classifier of least norm with margin 1; the largest
         over outputs. A fit that does not end at zero hinge loss is first scaled to margin 1. None
         unless both the network and a plane separate the rows, and after a fit that ran out of time.
+    n_features_in_ : int
+        The number of columns in the fit.
+    feature_names_in_ : ndarray of str
+        Their names, if X had names.
     """
 
     network_: LeakyNetwork

@@ -16,7 +16,14 @@ def output_signs(width: int) -> NDArray:
 class LeakyNetwork:
     """Output k is `leaky_relu(X @ hidden_weights[k] + hidden_bias[k]) @ (-1, 1, -1, 1, ...)`.
 
-    Shapes: hidden_weights (c, features, width), hidden_bias (c, width).
+    Attributes
+    ----------
+    hidden_weights : ndarray of shape (c, features, width)
+        A layer for each output.
+    hidden_bias : ndarray of shape (c, width)
+        Zeros without `fit_intercept`.
+    slope : float
+        The activation's slope below zero.
     """
 
     hidden_weights: NDArray

@@ -39,33 +39,38 @@ class SingleIndexRegressor(
 
     Parameters
     ----------
-    method : "auto", "spherical", "normalized" or "preconditioned"
+    method : {"auto", "spherical", "normalized", "preconditioned"}, default="auto"
         "auto" whitens the rows and refits the neuron's activation at every step, so it suits any
         link and any scaling of the columns. The others are the paper's. They train one ReLU neuron,
         which finds only links that correlate positively with a ReLU.
-    n_directions : int
+    n_directions : int, default=1
         More than 1 gives a multi-index model, whose link takes all the projections together.
-    init : "auto", "random" or "pca"
+    init : {"auto", "random", "pca"}, default="auto"
         "random" is one random start, and "pca" the top principal component. "auto" is several
         starts for `method="auto"`, and "random" for the others.
-    learning_rate : float
+    learning_rate : float, default=2.0
         The step of the paper's methods. `method="auto"` finds its own.
-    max_iter : int
+    max_iter : int, default=300
         The steps of each of the paper's methods, and the most that a descent of "auto" may take.
-    max_time : float or None
+    max_time : float, optional
         Seconds after which descent stops, as at Ctrl-C, with a warning and the best fit so far.
-    random_state : int, RandomState, Generator or None
+    random_state : int, RandomState or Generator, optional
+        Seeds the starts, and every other random choice.
 
     Attributes
     ----------
-    direction_ : (features,), or (n_directions, features) for several
+    direction_ : ndarray of shape (features,), or (n_directions, features) for several
         Of length 1, in the units of X. One that the data cannot supply is zero.
-    mean_, scale_ : (features,), (n_directions,)
+    mean_, scale_ : ndarrays of shapes (features,) and (n_directions,)
         `transform(X)` is `(X - mean_) @ direction_.T / scale_`.
     link_ : callable
         The learned g: `predict(X)` is `link_(transform(X))`.
     n_iter_ : int
         The steps of the longest descent that led to the fit.
+    n_features_in_ : int
+        The number of columns in the fit.
+    feature_names_in_ : ndarray of str
+        Their names, if X had names.
     """
 
     def __init__(

@@ -18,6 +18,13 @@ def to_onnx(model: Any, path: StrPath | None = None) -> Any:
 
     The first output is `predict`. A classifier's second is `predict_proba`, or `decision_function`
     if it has no probabilities. If writing fails, an existing file stays whole.
+
+    Parameters
+    ----------
+    model : fitted surefit estimator
+        Of any kind.
+    path : str or path, optional
+        Where to write the file.
     """
     import_extra("onnx", purpose="Export to ONNX")
     from surefit.io.export.onnx_models import onnx_model

@@ -69,11 +69,12 @@ def margin(
         The level of a statistical interval for the infinite-width margin, made unless the result
         is exact. "auto" is 0.95 when `gates` is None, and no interval otherwise.
     random_state : int, NumPy generator or None
+        Seeds the gates that are drawn.
 
     Returns
     -------
-    A record of `lower`, `upper`, `exact`, `status`, `separable`, `network`, `q`, `hard_rows`,
-    `masses`, `classes`, `history`, `interval` and `confidence`. Print it for what is proved.
+    Margin
+        `lower` and `upper`, with their proofs. Print it for what is proved.
     """
     rows = check_unit_rows(X)
     signs, classes = check_labels(y, len(rows))

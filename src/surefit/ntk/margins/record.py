@@ -22,10 +22,30 @@ _OPENINGS = {
 class Margin:
     """The margin over the gates of `network` lies between `lower` and `upper`, whatever `status`.
 
-    If `exact`, those gates stand for all cones, so that is the infinite-width margin. The proof of
-    `lower` is `network`, whose output is positive for `classes[1]`; that of `upper` is `q` (n,).
-    `hard_rows` has the numbers of the rows that hold the margin down, by falling q.
-    `interval` is statistical: it holds the infinite-width margin with probability `confidence`.
+    Attributes
+    ----------
+    lower, upper : float
+        The bounds.
+    exact : bool
+        Whether the gates stand for all cones, so that this is the infinite-width margin.
+    status : Status
+        Why the search stopped.
+    interval : (lower, upper) or None
+        A statistical range for the infinite-width margin.
+    confidence : float or None
+        The probability that `interval` holds it.
+    network : GatedNetwork
+        The proof of `lower`. Its output is positive for `classes[1]`.
+    q : ndarray of shape (n,)
+        The proof of `upper`.
+    hard_rows : ndarray
+        The numbers of the rows that hold the margin down, by falling q.
+    masses : ndarray
+        Each gate's mass.
+    classes : ndarray
+        The two labels.
+    history : tuple of (seconds, lower, upper)
+        The bounds as they narrowed.
     """
 
     lower: float

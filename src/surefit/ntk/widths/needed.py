@@ -58,13 +58,13 @@ def width_needed(
     max_time : float or None
         Seconds. A stop by this limit or by Ctrl-C warns, and keeps what was found.
     random_state : int, NumPy generator or None
+        Seeds the draws.
 
     Returns
     -------
-    A record. For the margin: the measured `fixed` (with the infinite-width weights) and `refitted`
-    (with the best weights for the drawn gates), and Hoeffding's `margin_bound`. For the eigenvalue:
-    the measured `eigenvalue_width`, and the matrix Chernoff `eigenvalue_bound`. Where no width
-    will do, or none was found, these are None and `notes` says why.
+    Widths
+        The measured widths and their bounds. Where no width will do, or none was found, these are
+        None and `notes` says why.
     """
     if y is None and margin is not None:
         raise InputError(f"margin={margin!r} needs labels. Pass y, or ask for an eigenvalue.")

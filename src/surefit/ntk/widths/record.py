@@ -9,9 +9,32 @@ from surefit.certificates import Status
 class Widths:
     """Numbers of random gates that reach the targets `margin` and `eigenvalue` with `probability`.
 
-    `fixed`, `refitted` and `eigenvalue_width` are measured on `n_draws` draws each. The two bounds
-    come from concentration. A width is None if it was not asked for, or `notes` says why.
-    `exact` is whether the margin's widths rest on all cones, and not on a sampled wide network.
+    A width is None if it was not asked for, or `notes` says why.
+
+    Attributes
+    ----------
+    probability : float
+        The share of draws that must succeed.
+    n_draws : int
+        The draws behind each measured width.
+    status : Status
+        Why the search stopped.
+    margin, eigenvalue : float or None
+        The targets.
+    fixed : int or None
+        The measured width for the margin, with the infinite-width weights.
+    refitted : int or None
+        The same, with the best weights for the drawn gates.
+    margin_bound : int or None
+        A width that is enough for the margin, by Hoeffding's inequality.
+    exact : bool or None
+        Whether the margin's widths rest on all cones, and not on a sampled wide network.
+    eigenvalue_width : int or None
+        The measured width for the eigenvalue.
+    eigenvalue_bound : int or None
+        A width that is enough for it, by the matrix Chernoff bound.
+    notes : tuple of str
+        Why a width is missing.
     """
 
     probability: float
