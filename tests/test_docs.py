@@ -11,7 +11,7 @@ import surefit.ntk
 from surefit.cli import main
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), ROOT / "benchmarks/README.md", *ROOT.glob("docs/**/*.md")])
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 QUICK_START = ROOT / "docs/quick-start.md"
 WITH_EXAMPLES = [page for page in PAGES if EXAMPLE.search(page.read_text()) and page != QUICK_START]
@@ -50,3 +50,17 @@ def test_every_public_name_loads_and_is_documented():
         for name in module.__all__:
             assert getattr(module, name).__doc__
             assert name in manual
+
+
+def test_the_reference_lists_every_public_name():
+    reference = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.rst"))
+    # A module's entry covers all of its `__all__`.
+    listed = re.findall(r"^\.\. auto\w+:: surefit\.(\w+)$", reference, re.MULTILINE)
+    assert sorted(listed) == sorted(surefit.__all__)
+
+
+def test_the_files_that_contributing_names_exist():
+    paths = re.findall(r"`(\w[\w/]*\.py)`", (ROOT / "CONTRIBUTING.md").read_text())
+    homes = (ROOT, ROOT / "src/surefit")
+    assert paths
+    assert [path for path in paths if not any((home / path).exists() for home in homes)] == []

@@ -31,7 +31,7 @@ def model(request):
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_bad_cell_is_located(model, value):
-    rows = pd.DataFrame(X, columns=["a", "b", "c"])
+    rows = pd.DataFrame(X, columns=["a", "b", "c"], copy=True)
     rows.loc[7, "b"] = value
     with pytest.raises(ValueError, match=r"row 7, column 'b'.*Tabular"):
         model.fit(rows, Y)

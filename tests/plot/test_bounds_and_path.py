@@ -15,7 +15,8 @@ from surefit import plot
 from surefit.certificates import Scope, Step
 from surefit.runtime.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("error")
+# Older matplotlib calls pyparsing by names that are now deprecated.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.* deprecated:DeprecationWarning")
 
 
 @pytest.fixture(scope="module")

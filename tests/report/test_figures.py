@@ -64,8 +64,9 @@ def test_effect_curves_are_scikit_learns_partial_dependence():
     subject = subject_of(LogisticRegression(), X[0] - X[1] + NOISE > 0)
     chart = effects(subject, [1], 2).panels[0].chart
     grid, heights = drawn(chart, chart.paths[-1])
-    expected = partial_dependence(subject.model, X.to_numpy(), [1], custom_values={1: grid})
-    np.testing.assert_allclose(heights, expected["average"][0], atol=1e-3)
+    expected = partial_dependence(subject.model, X.to_numpy(), [1], percentiles=(0, 1))
+    curve = np.interp(grid, expected["grid_values"][0], expected["average"][0])
+    np.testing.assert_allclose(heights, curve, atol=1e-3)
 
 
 def test_shuffling_credits_a_linear_models_columns_by_their_weights():

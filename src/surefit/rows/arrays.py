@@ -36,7 +36,8 @@ def receive(value: Any) -> Any:
         return value
     if is_torch_array(value):
         return value.numpy(force=True)[()]
-    return np.from_dlpack(value, device="cpu", copy=True)[()]
+    # In older NumPy, from_dlpack's own copy is read-only.
+    return np.from_dlpack(value, device="cpu").copy()[()]
 
 
 def check_tensor(tensor: Any, name: str) -> Array:
