@@ -36,7 +36,7 @@ numpydoc_xref_aliases = {name: name for name in DEFAULT_LINKS}  # No links to ot
 html_theme = "furo"
 html_title = f"surefit {release}"
 html_static_path = ["static"]
-html_css_files = ["tables.css"]
+html_css_files = ["manual.css"]
 html_copy_source = html_show_copyright = False
 
 _SHARES_WITH = re.compile(r"It shares its .* with `(\w+)`\.")
