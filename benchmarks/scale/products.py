@@ -46,8 +46,7 @@ def products(n_rows: int) -> Iterator[str]:
 
 def _seconds(call: Callable[[], Any], threads: int) -> float:
     with threadpool_limits(threads), one_blas_thread():
-        first = timeit.timeit(call, number=1)
-        return min([first, *timeit.repeat(call, number=1, repeat=3 if first < 1 else 0)])
+        return min(timeit.repeat(call, number=1, repeat=4))
 
 
 def _products(n: int, n_features: int) -> Iterator[Product]:

@@ -51,7 +51,8 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, to: Any = None) -> Any:
+def _address(context: Any, builder: Any, kind: Any, arguments: Any, to: Any = None) -> Any:
+    array, offset = arguments[:2]
     if isinstance(kind, types.Array):
         array = context.make_array(kind)(context, builder, array).data
     address = builder.gep(array, [offset])
@@ -77,7 +78,7 @@ def pointer(typing_context: Any, array: Any, offset: Any) -> Any:
     """Cheaper to pass than an array, but it does not keep one alive: use it on arguments only."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _address(context, builder, array, *arguments)
+        return _address(context, builder, array, arguments)
 
     return types.CPointer(array.dtype)(array, types.intp), generate
 
@@ -88,7 +89,7 @@ def _loader(n_bytes: int) -> Any:
         lanes = Lanes(array.dtype, n_bytes)
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            address = _address(context, builder, array, *arguments, context.get_value_type(lanes))
+            address = _address(context, builder, array, arguments, context.get_value_type(lanes))
             return builder.load(address, align=4)
 
         return lanes(array, types.intp), generate
@@ -102,10 +103,8 @@ load, load_register, load_panel = map(_loader, (LANE_BYTES, REGISTER_BYTES, PANE
 @intrinsic
 def prefetch(typing_context: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, number = (
-            _address(context, builder, array, *arguments, ir.IntType(8)),
-            ir.IntType(32),
-        )
+        address = _address(context, builder, array, arguments, ir.IntType(8))
+        number = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
         function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, number(0), number(3), number(1)])
@@ -116,8 +115,8 @@ def prefetch(typing_context: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(typing_context: Any, array: Any, offset: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        *place, value = arguments
-        builder.store(value, _address(context, builder, array, *place, value.type), align=4)
+        value = arguments[2]
+        builder.store(value, _address(context, builder, array, arguments, value.type), align=4)
 
     if vector.dtype == array.dtype:
         return types.void(array, types.intp, vector), generate
@@ -138,7 +137,7 @@ def add_totals(typing_context: Any, array: Any, offset: Any, vectors: Any) -> An
         sums = folded(folded(a, b, both), folded(c, d, both), both)
         while sums.type.count > 4:
             sums = folded(sums, sums, sums.type.count)
-        address = _address(context, builder, array, *arguments[:2], sums.type)
+        address = _address(context, builder, array, arguments, sums.type)
         builder.store(builder.fadd(builder.load(address, align=4), sums), address, align=4)
 
     return types.void(array, types.intp, vectors), generate
