@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import surefit
 from surefit.estimators import storage, training_set
-from surefit.networks import atoms
+from surefit.networks import activation_products, atoms
 from surefit.networks.features import DenseFeatures
 from surefit.networks.packed_features import PackedFeatures
 from surefit.networks.packed_sparse import PackedSparseFeatures
@@ -333,7 +333,7 @@ def test_recomputed_activations_give_the_same_outputs(monkeypatch):
     case = make_case("log_loss", 3, n=700, alpha=0.05)
     stored = case.fit("neurons", tol=1e-2).certificate_.objective
     monkeypatch.setattr(neuron_design, "_MOST_STORED_ACTIVATIONS", 0)
-    monkeypatch.setattr(atoms, "_ACTIVATIONS_AT_ONCE", 0)
+    monkeypatch.setattr(activation_products, "_ACTIVATIONS_AT_ONCE", 0)
     model = case.fit("neurons", tol=1e-2)
     assert model.certificate_.objective == pytest.approx(stored, rel=1e-6) and case.verify(model).ok
 
