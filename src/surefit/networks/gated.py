@@ -48,7 +48,8 @@ class GatedNetwork:
 
     def predict(self, X: ArrayLike) -> NDArray:
         """The raw outputs, (n, c), in float64."""
-        return predict_in_blocks(self._forward, X, self.n_features, len(self.output_bias))
+        m, d, c = self.weights.shape
+        return predict_in_blocks(self._forward, X, self.n_features, c, width=max(m, d * c))
 
     def _forward(self, X: NDArray) -> NDArray:
         X = append_ones(X) if self.bias else X

@@ -10,7 +10,8 @@ from surefit.rows import Array, namespace
 from surefit.runtime.errors import InputError
 
 _EPSILON = float(np.finfo(np.float64).eps)
-_ROWS_AT_ONCE = 512
+_ENTRIES_AT_ONCE = 2**17  # They fit a cache, and each call is long enough for threads to pay.
+_FEWEST_ROWS_AT_ONCE = 512
 _SPARSE_ROWS_AT_ONCE = 4096
 
 
@@ -37,7 +38,7 @@ def open_gates(X: Array, gates: Array) -> Array:
     if issparse(X):
         return X @ gates > abs(X) @ rounding
     widest = xp.max(xp.sum(rounding, axis=0)) if gates.shape[1] else 0.0
-    parts, step = [], max(2**16 // max(gates.shape[1], 1), 64)
+    parts, step = [], max(_ENTRIES_AT_ONCE // max(gates.shape[1], 1), 64)
     for start in range(0, n, step):
         rows = X[start : min(start + step, n), :]
         products = rows @ gates
@@ -50,9 +51,17 @@ def open_gates(X: Array, gates: Array) -> Array:
 
 
 def predict_in_blocks(
-    forward: Callable[[NDArray], NDArray], X: ArrayLike, n_features: int, n_outputs: int
+    forward: Callable[[NDArray], NDArray],
+    X: ArrayLike,
+    n_features: int,
+    n_outputs: int,
+    *,
+    width: int = _ENTRIES_AT_ONCE,
 ) -> NDArray:
-    """Apply `forward` to a few rows at a time, so that memory does not grow with rows by width."""
+    """Apply `forward` to a few rows at a time, so that memory does not grow with rows by width.
+
+    `width` is the most numbers that it holds in one array for each row, where that is known.
+    """
     rows: Array = csr_array(X, dtype=np.float64) if issparse(X) else np.asarray(X)
     if rows.ndim != 2 or rows.shape[1] != n_features:
         raise InputError(
@@ -60,8 +69,9 @@ def predict_in_blocks(
             f"Pass an array of shape (rows, {n_features})."
         )
     outputs = np.empty((rows.shape[0], n_outputs))
+    dense_step = max(_ENTRIES_AT_ONCE // max(width, n_features, 1), _FEWEST_ROWS_AT_ONCE)
     # SciPy copies the weights for each product, so sparse rows go many at a time.
-    step = _SPARSE_ROWS_AT_ONCE if issparse(rows) else _ROWS_AT_ONCE
+    step = _SPARSE_ROWS_AT_ONCE if issparse(rows) else dense_step
     for start in range(0, len(outputs), step):
         own = rows[start : start + step]
         own = own if issparse(own) else np.ascontiguousarray(own, dtype=np.float64)

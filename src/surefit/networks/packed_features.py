@@ -4,14 +4,28 @@ Rows that agree on a few masks are added into one bucket first, and the few buck
 out to those masks. That replaces a multiplication per mask by an addition per eight masks.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from surefit.networks.packed_gram import packed_gram, share_out
-from surefit.rows.lanes import add, aligned_zeros, kernel, load, splat, store, times, total
+from surefit.rows.lanes import (
+    add,
+    aligned_zeros,
+    inlined,
+    kernel,
+    load,
+    prefetch,
+    splat,
+    store,
+    times,
+    total,
+)
 from surefit.rows.windows import Window, is_mapped, read
 
 _LANES = 8
+_ROWS_AHEAD = 32
 _BYTES_AT_ONCE = 16  # Of each row's masks. Their look-up tables then stay in the cache.
 
 
@@ -98,6 +112,15 @@ def _tables() -> NDArray:
     return aligned_zeros((_BYTES_AT_ONCE, 256, _LANES), np.float64)
 
 
+@inlined
+def _row_of(X: NDArray, strides: tuple, group: int, row: int) -> Any:
+    """The processor does not foresee long strides. The vector may straddle two cache lines."""
+    at = group * strides[0] + row * strides[1]
+    prefetch(X, at + _ROWS_AHEAD * strides[1])
+    prefetch(X, at + _ROWS_AHEAD * strides[1] + _LANES - 1)
+    return load(X, at)
+
+
 @kernel
 def _add_outputs(
     codes: NDArray, X: NDArray, strides: tuple, W: NDArray, tables: NDArray, out: NDArray
@@ -117,7 +140,7 @@ def _add_outputs(
                 for byte in range(count):
                     code = 256 * byte + codes[row, np.uintp(first + byte)]
                     slope = add(slope, load(tables, code * _LANES))
-                out[row] += total(times(slope, load(X, group * strides[0] + row * strides[1])))
+                out[row] += total(times(slope, _row_of(X, strides, group, row)))
 
 
 @kernel
@@ -132,7 +155,7 @@ def _correlate(
             for code in range(256 * count):
                 store(tables, code * _LANES, splat(0.0))
             for row in used:
-                product = times(splat(z[row]), load(X, group * strides[0] + row * strides[1]))
+                product = times(splat(z[row]), _row_of(X, strides, group, row))
                 for byte in range(count):
                     at = (256 * byte + codes[row, np.uintp(first + byte)]) * _LANES
                     store(tables, at, add(load(tables, at), product))
