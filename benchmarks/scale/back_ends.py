@@ -5,8 +5,10 @@ import pickle
 import signal
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from statistics import median
 from typing import Any
 from unittest.mock import patch
 
@@ -16,7 +18,7 @@ from distributed import Client, LocalCluster, wait
 
 import surefit
 from benchmarks.scale.one_machine import equal_work
-from benchmarks.scale.setting import gated, grown, outcome, table, timed_fit, warm_up
+from benchmarks.scale.setting import TURNS, gated, grown, outcome, table, timed_fit, warm_up
 
 _CHUNK_ROWS = 50_000
 
@@ -86,15 +88,16 @@ def traffic(n_rows: int) -> Iterator[str]:
 
 
 def workers(n_rows: int) -> Iterator[str]:
-    seconds = {}
-    for count in (1, 2):
+    seconds = defaultdict(list)
+    for count in (1, 2) * TURNS:
         with _cluster(count) as client:
             data = _sharded(client, n_rows)
             for kind in ("gated", "grown"):
-                seconds[kind, count] = timed_fit(model := equal_work(kind), *data)
-                yield f"{kind}, {count} workers: {seconds[kind, count]:.2f} s; {outcome(model)}"
+                seconds[kind, count].append(own := timed_fit(model := equal_work(kind), *data))
+                yield f"{kind}, {count} workers: {own:.2f} s; {outcome(model)}"
     for kind in ("gated", "grown"):
-        yield f"{kind}: {seconds[kind, 1] / seconds[kind, 2]:.2f} times"
+        one, two = (median(seconds[kind, count]) for count in (1, 2))
+        yield f"{kind}: {one:.2f} s on one worker, {two:.2f} s on two, {one / two:.2f} times"
 
 
 def killed(n_rows: int) -> Iterator[str]:

@@ -15,6 +15,7 @@ import surefit
 from benchmarks.memory import OwnMemory, PeakMemory
 from benchmarks.scale.setting import (
     N_FEATURES,
+    TURNS,
     gated,
     grown,
     in_fresh_process,
@@ -57,10 +58,10 @@ def cores(n_rows: int) -> Iterator[str]:
     for kind in ("gated", "grown"):
         model, seconds = equal_work(kind), []
         timed_fit(deepcopy(model), X[:3000], y[:3000])
-        for threads in (1, 2):
+        for threads in (1, 2) * TURNS:
             with threadpool_limits(threads):
                 seconds.append(timed_fit(deepcopy(model), X, y))
-        one, two = seconds
+        one, two = np.median(seconds[::2]), np.median(seconds[1::2])
         yield f"{kind}: {one:.2f} s on one thread, {two:.2f} s on two, {one / two:.2f} times"
 
 

@@ -1,7 +1,8 @@
 """The hot products, against the rate at which this machine multiplies square matrices.
 
 A product is credited with the operations of the matrix multiplications that it stands for. The
-kernels on packed masks do fewer, and so can pass 100%.
+kernels on packed masks do fewer, and so can pass 100%. A shared machine's speed drifts, so BLAS and
+the product take turns, and each is credited with its best.
 """
 
 import timeit
@@ -26,27 +27,30 @@ from surefit.search.rounded import RoundedProblem
 from surefit.solvers.design import Curvature
 
 _N_UNITS = 128
+_TURNS = 8
 
 # A name, a call, its operations, and their type.
 Product = tuple[str, Callable[[], Any], float, type]
 
 
 def products(n_rows: int) -> Iterator[str]:
-    rates = {}
     for dtype in (np.float64, np.float32):
         one, two = (blas_rate(dtype, threads) for threads in (1, 2))
-        rates[dtype] = one
         yield f"BLAS, {dtype.__name__}: {one / 1e9:.0f} GFLOP/s; two cores {two / one:.2f}"
     for n, d in ((n_rows, 20), (n_rows // 5, 128)):
         for name, call, operations, dtype in _products(n, d):
-            one, two = (_seconds(call, threads) for threads in (1, 2))
-            share = operations / one / rates[dtype]
+            turns = [
+                (1 / blas_rate(dtype, repeats=1), _seconds(call, 1), _seconds(call, 2))
+                for _ in range(_TURNS)
+            ]
+            per_operation, one, two = np.min(turns, axis=0)
+            share = operations * per_operation / one
             yield f"{n:,} by {d}, {name}: {one:.3f} s, {share:.0%}; two cores {one / two:.2f}"
 
 
 def _seconds(call: Callable[[], Any], threads: int) -> float:
     with threadpool_limits(threads), one_blas_thread():
-        return min(timeit.repeat(call, number=1, repeat=4))
+        return timeit.timeit(call, number=1)
 
 
 def _products(n: int, n_features: int) -> Iterator[Product]:

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 import surefit
 
 N_FEATURES, N_GATES = 20, 60
+TURNS = 3  # Fits that are compared take turns, and their median times count.
 
 
 def table(n_rows: int, seed: int = 0, n_features: int = N_FEATURES) -> tuple[NDArray, NDArray]:
