@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
 from onnx_runs import run, session_of
+from packaging.version import Version
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -123,8 +124,10 @@ def test_the_file_is_plain_onnx_with_an_input_for_each_used_column(tabular, new_
     if is_classifier(tabular):
         assert json.loads(proto.metadata_props[0].value) == tabular.classes_.tolist()
 
-    # A second runtime, which shares no code with onnxruntime.
-    X = new_orders[240:270]
+
+@pytest.mark.skipif(Version(onnx.__version__) < Version("1.23"), reason="its Gather is broken")
+def test_a_runtime_that_shares_no_code_with_onnxruntime_agrees(tabular, new_orders, tmp_path):
+    proto, X = surefit.to_onnx(tabular, tmp_path / "model.onnx"), new_orders[240:270]
     with np.errstate(all="ignore"):
         outputs = ReferenceEvaluator(proto).run(None, column_feed(tmp_path / "model.onnx", X))
     assert_matches(outputs, tabular, X)
