@@ -113,10 +113,7 @@ def test_n_jobs_caps_the_threads_during_the_fit_only(numbers, after_each_step):
 
 def test_the_number_of_threads_does_not_change_the_model(quick, numbers):
     one, two = (quick(n_jobs=n_jobs).fit(*numbers) for n_jobs in (1, 2))
-    # Some builds of BLAS round the held-out predictions differently on two threads.
-    assert one.alpha_path_ == [
-        step._replace(error=pytest.approx(step.error, rel=1e-6)) for step in two.alpha_path_
-    ]
+    assert one.alpha_path_ == two.alpha_path_
     assert_allclose(one.predict(numbers[0]), two.predict(numbers[0]), atol=1e-6)
 
 
