@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from surefit.rows import Array
 from surefit.rows.arrays import check_tensor, receive, send
 from surefit.rows.dask_arrays import as_dask_array, is_dask
+from surefit.runtime.allocator import reusing_freed_memory
 from surefit.runtime.errors import InputError
 from surefit.runtime.memory import require_machine_memory
 from surefit.runtime.validation import check_table
@@ -109,5 +110,6 @@ def _lazily(estimator: Any, name: str, X: Any) -> Array:
     return rows.map_blocks(function, chunks=chunks, drop_axis=dropped, meta=empty)
 
 
+@reusing_freed_memory()
 def _predict_chunk(X: Array, estimator: Any, name: str, empty: NDArray) -> NDArray:
     return getattr(estimator, name)(X) if X.shape[0] else empty

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from surefit.rows.blocks import Rows
 from surefit.rows.journal import Touched
 from surefit.rows.windows import Window
+from surefit.runtime.allocator import reusing_freed_memory
 from surefit.runtime.errors import Unusable
 from surefit.runtime.threads import one_blas_thread, own_threads
 
@@ -123,6 +124,7 @@ def take(indices: list[NDArray], shard: Shard, view: View) -> tuple[NDArray, Tou
     return view.rows.take(indices[shard.index]), Touched()
 
 
+@reusing_freed_memory()
 def kept_values(shard: Shard, request: Request, n_columns: int) -> NDArray:
     """A task: a block function's value for each row of the shard, or zero if the table lacks it."""
     values = np.zeros((len(shard.X), n_columns))
@@ -145,6 +147,7 @@ async def answer(
     return await asyncio.get_running_loop().run_in_executor(dask_worker.executor, _run, *arguments)
 
 
+@reusing_freed_memory()
 def _run(shards: list[Shard], request: Request, finished: list[str], n_threads: int) -> bytes:
     results = {}
     try:
