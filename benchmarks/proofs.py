@@ -5,6 +5,8 @@ import json
 import time
 import warnings
 from collections.abc import Iterator
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -67,24 +69,30 @@ def by_rank(folder: Path) -> Iterator[Record]:
 
 
 def against_cvxpy(folder: Path) -> Iterator[Record]:
-    """More and more rows, until the solver alone needs over a minute."""
+    """More and more rows, until the solver alone needs over a minute, or cvxpy runs out of memory."""
     for alpha in _ALPHAS:
         for rows in range(30, 200, 10):
             X, y = table(folder, "power_plant", rows, 2)
-            objective, seconds, n_cells = _over_all_cells(np.c_[X, np.ones(rows)], y, alpha)
+            masks = Arrangement(with_ones := np.c_[X, np.ones(rows)]).cells().masks
+            try:
+                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                    solving = pool.submit(_over_all_cells, with_ones, y, masks, alpha)
+                    objective, seconds = solving.result()
+            except (BrokenProcessPool, MemoryError):
+                print(f"cvxpy did not survive {rows} rows at alpha {alpha}.", flush=True)
+                break
             if seconds > _CVXPY_SECONDS:
                 break
             ours = sorted((prove(X, y, alpha=alpha, tol=1e-6) for _ in range(3)), key=_seconds)[1]
             yield ours | {
-                "cells": n_cells,
+                "cells": masks.shape[1],
                 "cvxpy seconds": seconds,
                 "ratio": seconds / ours["seconds"],
                 "difference": objective / ours["objective"] - 1,
             }
 
 
-def _over_all_cells(X: NDArray, y: NDArray, alpha: float) -> tuple[float, float, int]:
-    masks = Arrangement(X).cells().masks
+def _over_all_cells(X: NDArray, y: NDArray, masks: NDArray, alpha: float) -> tuple[float, float]:
     weights = [cp.Variable((X.shape[1], masks.shape[1])) for _ in range(2)]
     outputs = cp.sum(cp.multiply(masks, X @ (weights[0] - weights[1])), axis=1) + cp.Variable()
     penalty = sum(cp.sum(cp.norm(U, axis=0)) for U in weights)
@@ -94,7 +102,7 @@ def _over_all_cells(X: NDArray, y: NDArray, alpha: float) -> tuple[float, float,
     )
     with warnings.catch_warnings(action="ignore"):
         objective = program.solve(cp.CLARABEL, time_limit=_CVXPY_SECONDS + 1)
-    return objective, program.solver_stats.solve_time, masks.shape[1]
+    return objective, program.solver_stats.solve_time
 
 
 def _seconds(record: Record) -> float:
