@@ -69,7 +69,7 @@ def by_rank(folder: Path) -> Iterator[Record]:
 
 
 def against_cvxpy(folder: Path) -> Iterator[Record]:
-    """More and more rows, until the solver alone needs over a minute, or cvxpy runs out of memory."""
+    """More and more rows, until the solver alone needs over a minute or cvxpy lacks memory."""
     for alpha in _ALPHAS:
         for rows in range(30, 200, 10):
             X, y = table(folder, "power_plant", rows, 2)
