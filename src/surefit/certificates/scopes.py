@@ -25,7 +25,7 @@ from surefit.core.rows import Block
 from surefit.core.rows.arrays import row_lengths
 from surefit.core.runtime.deadline import Deadline
 from surefit.core.runtime.wording import rounded_up
-from surefit.networks.additive import AdditiveNetwork
+from surefit.networks.additive import PAIR_SHAPES, AdditiveNetwork
 from surefit.networks.atoms import Atoms, Gates, unit_rows
 from surefit.networks.interface import AtomFamily, ConeConstraints, steady_gates
 
@@ -58,6 +58,8 @@ class Scope(StrEnum):
     ADDITIVE
         All additive networks on these knots and shapes, of any columns and pairs at their costs,
         whose terms each keep the monotone constraints.
+    TRIPLES
+        The same, and with any triples of the columns that the certificate's sentence counts.
 
     Examples
     --------
@@ -70,6 +72,7 @@ class Scope(StrEnum):
     GATES = "gates"
     GLOBAL = "global"
     ADDITIVE = "additive"
+    TRIPLES = "triples"
 
 
 @dataclass(frozen=True, eq=False)
@@ -387,25 +390,34 @@ class TermProof(Proof):
     has_all_pairs: bool = True
     has_pairs: bool = True
     is_monotone: bool = False
+    is_fine: bool = False
 
     scope = Scope.ADDITIVE
     left_open = (
         "the knots, the shapes and each term's cost were set from the data, and test error is not "
         "covered"
     )
-    n_axes: ClassVar = dict.fromkeys(("has_all_pairs", "has_pairs", "is_monotone"), (0,))
+    n_axes: ClassVar = dict.fromkeys(("has_all_pairs", "has_pairs", "is_monotone", "is_fine"), (0,))
 
-    @classmethod
-    def of(cls, network: AdditiveNetwork) -> Self:
-        d, n_pairs = network.n_features, len(network.family.pairs)
-        is_monotone = any(axis.direction for axis in network.family.axes)
-        return cls(2 * n_pairs == d * (d - 1), n_pairs > 0, is_monotone)
+    @staticmethod
+    def of(network: AdditiveNetwork) -> "TermProof":
+        d, family = network.n_features, network.family
+        n_pairs, n_in_triples = len(family.allowed(2)), len(np.unique(family.allowed(3)))
+        is_monotone = any(axis.direction for axis in family.axes)
+        is_fine = any(axis.pair_shapes.shape[2] > PAIR_SHAPES for axis in family.axes)
+        facts = 2 * n_pairs == d * (d - 1), n_pairs > 0, is_monotone, is_fine
+        return TripleProof(*facts, n_in_triples, d) if n_in_triples else TermProof(*facts)
 
     def wording(self, widths: tuple[int, ...] | None, gap: float) -> tuple[str, str]:
-        pairs = "and pairs" if self.has_all_pairs else "and the allowed pairs"
         within = ", with each term inside the monotone constraints," if self.is_monotone else ","
-        covers = f"of any columns {pairs if self.has_pairs else 'and no pair'}{within}"
+        covers = f"of any columns and {self._products()}{within}"
         return f"additive network on these knots and shapes, {covers}", self.left_open
+
+    def _products(self) -> str:
+        pairs = "finely gridded pairs" if self.is_fine else "pairs"
+        return (
+            "no pair" if not self.has_pairs else "the allowed " * (not self.has_all_pairs) + pairs
+        )
 
     def applies_to(self, claim: NetworkClaim) -> bool:
         network = claim.network
@@ -427,9 +439,25 @@ class TermProof(Proof):
         return terms.price_of_terms(claim.problem, claim.network.family)
 
 
-PROOFS: dict[Scope, type[Proof]] = {
-    kind.scope: kind for kind in (NeuronProof, PatternProof, GateProof, GlobalProof, TermProof)
-}
+@dataclass(frozen=True, eq=False)
+class TripleProof(TermProof):
+    """So is every triple of `n_in_triples` of the `n_columns`."""
+
+    n_in_triples: int = 0
+    n_columns: int = 0
+
+    scope = Scope.TRIPLES
+    n_axes: ClassVar = TermProof.n_axes | dict.fromkeys(("n_in_triples", "n_columns"), (0,))
+
+    def _products(self) -> str:
+        some = f" among {self.n_in_triples} of the {self.n_columns} columns"
+        return (
+            f"{super()._products()}, and any triples{some * (self.n_in_triples < self.n_columns)}"
+        )
+
+
+_KINDS = NeuronProof, PatternProof, GateProof, GlobalProof, TermProof, TripleProof
+PROOFS: dict[Scope, type[Proof]] = {kind.scope: kind for kind in _KINDS}
 
 
 def proof_of(scope: Scope, stored: dict[str, Any]) -> Proof:

@@ -1,12 +1,12 @@
-"""The price of an additive network's terms: of every column, and of every allowed pair.
+"""The price of an additive network's terms: of every column, and every allowed pair and triple.
 
 With z the dual point and A a term's features, the most that weights of unit norm can gain is
 
     max {z' A w : |w| <= 1, w_k >= 0 for each ramp k}  =  |A' z|, less any ramp's negative entry
 
 For a curve, `A' z` is its shapes times a histogram of z. For pairs it is a block of `S' diag(z) S`,
-where S has all columns' shapes side by side. These are plain float64 products, which share nothing
-with the solver's kernels.
+where S has all columns' shapes side by side, and for triples z is first multiplied by each shape of
+a third column. These are plain float64 products, which share nothing with the solver's kernels.
 """
 
 import numpy as np
@@ -16,12 +16,14 @@ from surefit.certificates import dual_point
 from surefit.certificates.claims import AGREEMENT, Refuted
 from surefit.certificates.dual_point import EPSILON, Witness, weighted_block
 from surefit.certificates.prices import Price
+from surefit.core.kernels.term_layout import FRACTION_BITS
 from surefit.core.losses import Loss
 from surefit.core.problem import Problem
 from surefit.core.rows import Block
 from surefit.networks.additive import (
     CORNERS,
-    PAIR_SHAPES,
+    FINE_SHAPES,
+    TRIPLE_SHAPES,
     AdditiveNetwork,
     Axis,
     TermFamily,
@@ -49,6 +51,10 @@ def check_family(network: AdditiveNetwork) -> None:
         )
     if not all(map(_bounds_are_monotonicity, family.axes)):
         raise Refuted("The bounds on a column's weights are not its monotone constraint.")
+    if family.in_triples is not None and any(axis.direction for axis in family.axes):
+        raise Refuted("A triple could break a monotone constraint. The family has changed.")
+    if family.in_triples is not None and not np.all(family.in_triples >= 0):
+        raise Refuted("A triple has a negative gain. The costs have changed.")
     # These are what `predict` reads. They also differ where a term had to be made monotone.
     tables, rebuilt = network.tables, family.tables(network.weights)
     if tables.keys() != rebuilt.keys() or not all(
@@ -70,21 +76,23 @@ def _bounds_are_monotonicity(axis: Axis) -> bool:
 def price_of_terms(problem: Problem, family: TermFamily) -> Price:
     rows = problem.rows
     size, *histograms = rows.sum(_histograms, family)
-    prices = [0.0, *_pair_prices(problem, family)]
+    prices = [0.0, *_pair_prices(problem, family), *_triple_prices(problem, family)]
     for j, (axis, histogram) in enumerate(zip(family.axes, histograms, strict=True)):
         sums = axis.basis.T @ histogram
         sums[axis.bounded] = sums[axis.bounded].clip(0)
         prices.append(family.gain((j,)) * np.linalg.norm(sums))
     # As in `with_rounding`: the error of the longest sum, and the distance to exact balance.
     n_terms = rows.block_rows + rows.n_blocks + max((len(own) for own in histograms), default=0)
-    relative = (n_terms + 64 * rows.n_outputs + 128) * EPSILON + 4 * dual_point.imbalance(problem)
+    relative = (
+        n_terms + FINE_SHAPES**2 * rows.n_outputs + 128
+    ) * EPSILON + 4 * dual_point.imbalance(problem)
     value = float(np.max(prices))
-    return Price(value, relative * (value + PAIR_SHAPES * size))
+    return Price(value, relative * (value + FINE_SHAPES * size))
 
 
 def _pair_prices(problem: Problem, family: TermFamily) -> NDArray:
     """At most one entry: the highest."""
-    if not len(pairs := family.pairs):
+    if not len(pairs := family.allowed(2)):
         return np.zeros(0)
     is_monotone = np.array([axis.direction != 0 for axis in family.axes])
     # Column j shows its own shapes as side 2 j, and those beside a monotone column as 2 j + 1.
@@ -94,13 +102,37 @@ def _pair_prices(problem: Problem, family: TermFamily) -> NDArray:
     is_ramp = np.array([axis.bounded_in_pairs(side) for _, axis, side in shown])
     used = np.flatnonzero([axis.pair_shapes[side].any(axis=0) for _, axis, side in shown])
     for output in range(problem.rows.n_outputs):
-        products = np.zeros((PAIR_SHAPES * len(sides),) * 2)
+        products = np.zeros((is_ramp.size,) * 2)
         products[np.ix_(used, used)] = problem.rows.sum(_shape_products, shown, output)
-        sums = products.reshape(len(sides), PAIR_SHAPES, len(sides), -1)[left, :, right]
-        sums[is_monotone[pairs].all(axis=1)] *= CORNERS
+        sums = products.reshape(2 * is_ramp.shape)[left, :, right]
+        if (are_monotone := is_monotone[pairs].all(axis=1)).any():
+            sums[are_monotone] *= CORNERS
         np.maximum(sums, 0, out=sums, where=is_ramp[left, :, None] | is_ramp[right, None])
         squares += np.einsum("pab,pab->p", sums, sums)
     return np.max(family.gains[*pairs.T] * np.sqrt(squares), keepdims=True)
+
+
+def _triple_prices(problem: Problem, family: TermFamily) -> NDArray:
+    if not len(triples := family.allowed(3)):
+        return np.zeros(0)
+    columns, places = np.unique(triples, return_inverse=True)
+    axes, squares = {j: family.axes[j] for j in columns.tolist()}, np.zeros((len(columns),) * 3)
+    for output in range(problem.rows.n_outputs):
+        for first, sums in enumerate(problem.rows.sum(_triple_products, axes, output)):
+            count = len(columns) - first - 1
+            sums = sums.reshape(TRIPLE_SHAPES, count, TRIPLE_SHAPES, count, TRIPLE_SHAPES)
+            squares[first, first + 1 :, first + 1 :] += np.einsum("akblc,akblc->kl", sums, sums)
+    return family.gains_of(triples.T) * np.sqrt(squares[*places.reshape(-1, 3).T])
+
+
+def _triple_products(block: Block, axes: dict[int, Axis], output: int) -> tuple[NDArray, ...]:
+    """For each column, each of its shapes against every two shapes of later columns."""
+    shapes = [interpolate(a.triple_shapes, a.locate(block.X[:, j], 3)) for j, a in axes.items()]
+    z, products = weighted_block(block)[:, output], []
+    for first, own in enumerate(shapes[:-2]):
+        later = np.hstack(shapes[first + 1 :])
+        products.append(np.array([(later.T * (z * shape)) @ later for shape in own.T]))
+    return tuple(products)
 
 
 def _score(block: Block, loss: Loss, network: AdditiveNetwork) -> None:
@@ -114,8 +146,6 @@ def _score(block: Block, loss: Loss, network: AdditiveNetwork) -> None:
 
 
 def _as_coded(axis: Axis, x: NDArray) -> NDArray:
-    from surefit.core.kernels.histograms import FRACTION_BITS  # It brings numba.
-
     if axis.has_levels:
         return x
     nodes, fractions = axis.locate(x)
@@ -137,7 +167,7 @@ def _shape_products(block: Block, shown: list[tuple[int, Axis, int]], output: in
     columns = [np.zeros((len(block.Y), 0))]
     for j, axis, side in shown:
         if (used := axis.pair_shapes[side].any(axis=0)).any():
-            place = axis.locate(block.X[:, j], in_pair=True)
+            place = axis.locate(block.X[:, j], 2)
             columns.append(interpolate(axis.pair_shapes[side][:, used], place))
     shapes = np.hstack(columns)
     return (shapes * weighted_block(block)[:, output, None]).T @ shapes

@@ -24,7 +24,6 @@ from surefit.cli.thresholds import Threshold, decision_rates
 from surefit.core.losses import Loss, Quantile
 from surefit.core.metrics import Scores, class_shares, classification_scores, regression_scores
 from surefit.core.response import Cells, Response
-from surefit.core.rows import Rows
 from surefit.core.runtime.errors import InputError
 from surefit.estimators.tabular.additive.estimators import AdditiveEstimator
 from surefit.estimators.tabular.base import TabularEstimator, member_training_sets
@@ -284,13 +283,12 @@ def loss_scores(
     """Any deviance or pinball loss: of the predictions, and of the best constant for these rows."""
     weight = np.ones(len(y)) if weight is None else weight
     exposure = None if response.exposure is None else cells[response.exposure]
-    Y, shares = response.training_rows(y[:, None], weight, cells)
+    shares = response.weights(weight, cells)
     if not shares.any() or not (own := response.loss_scores(y, predicted, weight, exposure)):
         return ScorePair({}, {})
     used, guess = shares > 0, np.zeros(len(y))
     if response.loss.link != "log" or y[used].any():  # Otherwise the best rate is 0.
-        rows = Rows(np.zeros((used.sum(), 0)), Y[used], shares[used] / shares.sum(), n_outputs=1)
-        constant = response.training_loss.best_constant(rows)
+        constant = response.best_constant(y, weight, cells)
         guess = response.outputs(np.tile(constant, (len(y), 1)), cells)[:, 0]
     return ScorePair(own, response.loss_scores(y, guess, weight, exposure))
 

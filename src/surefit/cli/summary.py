@@ -25,6 +25,7 @@ ABOUT_TERMS = (
     "The objective is the mean training loss, plus alpha times a penalty on the terms. That this "
     "loss and this alpha are the best ones is not proved."
 )
+_TERM_NOUNS = "curve", "pair", "triple"
 OWN_LOSSES = {"deviance", "pinball"}
 _MOST_TERMS, _LONGEST_NAME = 15, 40
 
@@ -156,8 +157,10 @@ def summary_lines(model: Any, summary: dict[str, Any]) -> list[str]:
         widths = ",".join(map(str, summary["widths"]))
         size = f"{counted(summary['subnetworks'], noun)} of widths {widths}"
     if is_additive := "terms" in summary:
-        n_pairs = sum(len(term["columns"]) - 1 for term in summary["terms"])
-        size = f"{counted(len(summary['terms']) - n_pairs, 'curve')} and {counted(n_pairs, 'pair')}"
+        orders = [len(term["columns"]) for term in summary["terms"]]
+        counts = [counted(orders.count(at), noun) for at, noun in enumerate(_TERM_NOUNS, 1)]
+        counts = counts[: max([2, *orders])]
+        size = f"{', '.join(counts[:-1])} and {counts[-1]}"
     if is_blend := summary["members"] > 1:
         size += f" in {summary['members']} networks, the leading one"
     return [

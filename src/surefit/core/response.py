@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from surefit.core.losses import Loss, Quantile, WithOffset
 from surefit.core.metrics import Scores
 from surefit.core.moments import is_finite
+from surefit.core.rows import Rows
 from surefit.core.runtime.errors import InputError
 from surefit.core.runtime.wording import quoted
 
@@ -75,6 +76,17 @@ class Response:
         is_plain = self.offset is None or self.loss.shift_invariant
         return self.loss if is_plain else WithOffset(self.loss)
 
+    @property
+    def has_own_score(self) -> bool:
+        return self.loss.link == "log" or isinstance(self.loss, Quantile)
+
+    def best_constant(self, y: NDArray, weight: NDArray, cells: Cells) -> NDArray:
+        """The network's output, (1,), that suits a regression's rows best."""
+        Y, weight = self.training_rows(y[:, None], weight, cells)
+        used = weight > 0
+        rows = Rows(np.zeros((used.sum(), 0)), Y[used], weight[used] / weight.sum(), n_outputs=1)
+        return self.training_loss.best_constant(rows)
+
     def weights(self, weight: NDArray, cells: Cells) -> NDArray:
         return weight if self.exposure is None else weight * cells[self.exposure]
 
@@ -101,7 +113,7 @@ class Response:
     ) -> Scores:
         """The mean `deviance` under a log link, or the `pinball` loss, per unit of exposure."""
         is_log = self.loss.link == "log"
-        if not (is_log or isinstance(self.loss, Quantile)):
+        if not self.has_own_score:
             return {}
         if exposure is not None:
             used = exposure > 0

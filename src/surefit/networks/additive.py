@@ -1,17 +1,19 @@
-"""Additive networks, whose subnetworks each read one column or two::
+"""Additive networks, whose subnetworks each read one, two or three columns::
 
     f(x) = b + sum_S features_S(x) W_S,        penalty = sum_S |W_S|
 
-A *term* S is a column or a pair of columns. A column's features are *shapes*: curves that are
-piecewise linear on its knots, and so small ReLU networks. A pair's are products of two shapes.
+A *term* S is a column, a pair or a triple, and its *order* is 1, 2 or 3. A column's features are
+*shapes*: curves that are piecewise linear on its knots, and so small ReLU networks. Those of a pair
+or a triple are products of one shape from each column.
 Each term's features are multiplied by its *gain*, which is one over its cost.
 
 X holds numbers, with NaN for a missing cell. A category is the position of its level.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, reduce
+from itertools import combinations, product
 from typing import Any, Self
 
 import numpy as np
@@ -21,15 +23,17 @@ from scipy.sparse import csr_array, eye_array, vstack
 from surefit.networks.formula import Formula, Tensor, Weights, as_float, as_index
 from surefit.networks.interface import SMALLEST_WEIGHT, Network
 
-PAIR_SHAPES = 8  # For each of the two columns.
-MAX_PAIR_KNOTS = 16
+# The most knots and shapes that each column has in a pair, in a finer pair, and in a triple.
+PAIR_KNOTS, PAIR_SHAPES = 16, 8
+FINE_KNOTS, FINE_SHAPES = 32, 16
+TRIPLE_KNOTS, TRIPLE_SHAPES = 12, 6
+MAX_IN_TRIPLES = 20  # The columns among which triples are priced.
 OWN, BESIDE_MONOTONE = 0, 1
 
 Term = tuple[int, ...]
 Place = tuple[NDArray, NDArray]  # Each cell's node, and how far it is towards the next.
 
 _ROWS_AT_ONCE = 8192
-_EVERY_PRODUCT = np.ones((PAIR_SHAPES, PAIR_SHAPES))
 # Two monotone columns give ramp(x) ramp(z), and -(1 - ramp(x)) (1 - ramp(z)), for equal ranks only.
 # Each such surface rises somewhere alone, so a sum is monotone just when no weight is negative.
 CORNERS = np.diag(np.repeat([1.0, -1.0], PAIR_SHAPES // 2))
@@ -50,13 +54,15 @@ class Axis:
         own, and any other cell gets their mean.
     pair_knots : ndarray of shape (k,)
         Those of `knots` that pairs use. Later levels count as missing there.
-    pair_shapes : ndarray of shape (2, k + 1, PAIR_SHAPES)
+    pair_shapes : ndarray of shape (2, k + 1, PAIR_SHAPES or FINE_SHAPES)
         Its `OWN`, and those that it shows `BESIDE_MONOTONE` columns. Spare ones are zero.
     direction : {0, 1, -1}
         If not 0 the model only rises, or only falls, along this column.
     n_ramps : int
         Such a column's first shapes are a ramp for each bin, whose weights must not be negative.
         So are its own in pairs, but for the last, which is for missing cells.
+    triple_knots, triple_shapes : ndarray of shapes (t,) and (t + 1, TRIPLE_SHAPES)
+        As for pairs. A column that no triple may use has no such knots.
     """
 
     knots: NDArray
@@ -66,13 +72,15 @@ class Axis:
     pair_shapes: NDArray
     direction: int = 0
     n_ramps: int = 0
+    triple_knots: NDArray = field(default_factory=lambda: np.zeros(0))
+    triple_shapes: NDArray = field(default_factory=lambda: np.zeros((1, TRIPLE_SHAPES)))
 
     @property
     def has_levels(self) -> bool:
         return self.shapes is None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     @cached_property
     def basis(self) -> Any:
@@ -91,11 +99,15 @@ class Axis:
         return np.arange(self.basis.shape[1]) < self.n_ramps
 
     def bounded_in_pairs(self, side: int) -> NDArray:
-        is_ramp = (np.arange(PAIR_SHAPES) < PAIR_SHAPES - 1) | (side == BESIDE_MONOTONE)
-        return is_ramp & (self.direction != 0)
+        is_ramp = np.arange(self.pair_shapes.shape[2]) < PAIR_SHAPES - 1
+        return (is_ramp | (side == BESIDE_MONOTONE)) & (self.direction != 0)
 
-    def locate(self, x: NDArray, *, in_pair: bool = False) -> Place:
-        knots = self.pair_knots if in_pair else self.knots
+    def knots_in(self, order: int) -> NDArray:
+        return (self.knots, self.pair_knots, self.triple_knots)[order - 1]
+
+    def locate(self, x: NDArray, order: int = 1) -> Place:
+        """Among its nodes in terms of this order."""
+        knots = self.knots_in(order)
         if self.has_levels:
             return np.where(x < len(knots), x, len(knots)).astype(np.intp), np.zeros(len(x))
         is_missing = np.isnan(x)
@@ -104,23 +116,24 @@ class Axis:
         fractions = (x - knots[nodes]) / np.append(np.diff(knots), 1)[nodes]
         return np.where(is_missing, len(knots), nodes), fractions
 
-    @cached_property
-    def to_pair_nodes(self) -> NDArray:
-        """(K + 1, k + 1): it takes values at the pairs' nodes to values at all nodes."""
-        place = self.locate(np.append(self.knots, np.nan), in_pair=True)
-        return interpolate(np.eye(len(self.pair_knots) + 1), place)
+    def to_nodes(self, order: int) -> NDArray:
+        """(K + 1, k + 1): it takes values at its nodes in such terms to values at all nodes."""
+        place = self.locate(np.append(self.knots, np.nan), order)
+        return interpolate(np.eye(len(self.knots_in(order)) + 1), place)
 
 
 @dataclass(frozen=True, eq=False)
 class TermFamily:
     """All terms that a network may use.
 
-    `gains` is (d, d): the columns' on its diagonal, and the pairs' above. A pair of gain 0 is
-    outside the family.
+    `gains` is (d, d): the columns' on its diagonal, and the pairs' above. A triple's is the
+    product of its columns' `in_triples`, (d,), if there are any. A term of gain 0 is outside the
+    family.
     """
 
     axes: tuple[Axis, ...]
     gains: NDArray
+    in_triples: NDArray | None = None
 
     # What a certificate asks of any family.
     bias, widths, discount = True, None, 1.0
@@ -147,45 +160,68 @@ class TermFamily:
         curves = [(axis.basis**2).sum(axis=1).max() for axis in self.axes]
         pairs = [np.square(axis.pair_shapes).sum(axis=2).max() for axis in self.axes]
         squares = np.triu(np.outer(pairs, pairs), 1) + np.diag(curves)
-        return float(np.max(self.gains * np.sqrt(squares), initial=0))
+        reach = float(np.max(self.gains * np.sqrt(squares), initial=0))
+        if self.in_triples is None:
+            return reach
+        lengths = [np.linalg.norm(axis.triple_shapes, axis=1).max() for axis in self.axes]
+        return max(reach, float(np.sort(self.in_triples * lengths)[-3:].prod()))
 
-    @property
-    def pairs(self) -> NDArray:
-        """(P, 2): those that are allowed."""
+    def allowed(self, order: int) -> NDArray:
+        """(P, order): the pairs, or the triples, that are in the family."""
+        if order == 2:
+            return self._pairs
+        columns = () if self.in_triples is None else np.flatnonzero(self.in_triples).tolist()
+        return np.array(list(combinations(columns, 3)), int).reshape(-1, 3)
+
+    @cached_property
+    def _pairs(self) -> NDArray:
         return np.argwhere(np.triu(self.gains, 1) > 0)
 
-    def gain(self, term: Term) -> float:
-        return float(self.gains[term[0], term[-1]])
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
-    def pair_factors(self, term: Term) -> tuple[NDArray, NDArray, NDArray]:
-        """The two columns' shapes, and the factor (8, 8) on each product, before the gain."""
-        a, b = (self.axes[j] for j in term)
-        left, right = a.pair_shapes[abs(b.direction)], b.pair_shapes[abs(a.direction)]
-        factors = CORNERS if a.direction and b.direction else _EVERY_PRODUCT
-        return left, right, factors * np.outer(left.any(axis=0), right.any(axis=0))
+    def gain(self, term: Term) -> float:
+        return float(self.gains_of(term))
+
+    def gains_of(self, columns: Any) -> Any:
+        """Of terms of one order. `columns` has their first columns, their second, and so on."""
+        if len(columns) < 3:
+            return self.gains[columns[0], columns[-1]]
+        factors = np.zeros(len(self.axes)) if self.in_triples is None else self.in_triples
+        return factors[columns[0]] * factors[columns[1]] * factors[columns[2]]
+
+    def factors(self, term: Term) -> tuple[list[NDArray], NDArray]:
+        """Of a pair or triple: each column's shapes, and the sign of each product, or 0."""
+        axes = [self.axes[j] for j in term]
+        shapes = [axis.triple_shapes for axis in axes]
+        if len(term) == 2:
+            shapes = [a.pair_shapes[abs(b.direction)] for a, b in (axes, axes[::-1])]
+        signs = reduce(np.multiply.outer, [own.any(axis=0) for own in shapes])
+        return shapes, signs * (CORNERS if all(axis.direction for axis in axes) else 1.0)
 
     def basis(self, term: Term) -> Any:
-        """(nodes, m): the term's features at its nodes, or for a pair at each two of them."""
+        """(nodes, m): the term's features at its nodes, or at each two or three of them."""
         if len(term) == 1:
             return self.gain(term) * self.axes[term[0]].basis
-        left, right, factors = self.pair_factors(term)
-        a, b = np.nonzero(factors)
-        products = left[:, None, a] * (self.gain(term) * factors[a, b] * right[:, b])
-        return products.reshape(len(left) * len(right), len(a))
+        shapes, signs = self.factors(term)
+        products = self.gain(term) * signs[None, signs != 0]
+        for own, ranks in zip(shapes[::-1], np.nonzero(signs)[::-1], strict=True):
+            products = np.vstack(own[:, None, ranks] * products)
+        return products
 
     def bounded(self, term: Term) -> NDArray:
         """Which of the term's weights must not be negative."""
         if len(term) == 1:
             return self.axes[term[0]].bounded
+        is_used = self.factors(term)[1] != 0
+        if len(term) == 3:  # No triple has a monotone column.
+            return np.zeros(is_used.sum(), bool)
         a, b = (self.axes[j] for j in term)
-        either = a.bounded_in_pairs(abs(b.direction))[:, None] | b.bounded_in_pairs(
-            abs(a.direction)
-        )
-        return either[self.pair_factors(term)[2] != 0]
+        left, right = a.bounded_in_pairs(abs(b.direction)), b.bounded_in_pairs(abs(a.direction))
+        return (left[:, None] | right)[is_used]
 
     def node_counts(self, term: Term) -> tuple[int, ...]:
-        axes = (self.axes[j] for j in term)
-        return tuple(len(a.knots if len(term) == 1 else a.pair_knots) + 1 for a in axes)
+        return tuple(len(self.axes[j].knots_in(len(term))) + 1 for j in term)
 
     def tables(self, weights: dict[Term, NDArray]) -> dict[Term, NDArray]:
         return {
@@ -197,17 +233,15 @@ class TermFamily:
         """An intercept and tables for the same function, in which each table averages to zero.
 
         A pair does so along either column, since its marginal effects go into the columns' curves.
-        The averages are under each column's own `shares`.
+        A triple's shapes have none. The averages are under each column's own `shares`.
         """
         axes, tables, intercept = self.axes, dict(tables), np.zeros(1)
         for term in [term for term in tables if len(term) == 2]:
             for at, j in enumerate(term):
                 other = axes[term[1 - at]]
-                marginal = np.tensordot(
-                    other.shares @ other.to_pair_nodes, tables[term], (0, 1 - at)
-                )
+                marginal = np.tensordot(other.shares @ other.to_nodes(2), tables[term], (0, 1 - at))
                 tables[term] = tables[term] - np.expand_dims(marginal, 1 - at)
-                tables[j,] = tables.get((j,), 0.0) + axes[j].to_pair_nodes @ marginal
+                tables[j,] = tables.get((j,), 0.0) + axes[j].to_nodes(2) @ marginal
         for curve in (term for term in tables if len(term) == 1):
             mean = axes[curve[0]].shares @ tables[curve]
             tables[curve], intercept = tables[curve] - mean, intercept + mean
@@ -215,7 +249,7 @@ class TermFamily:
 
     def features(self, X: NDArray, term: Term) -> NDArray:
         """(n, m). The term adds these times its weights to the outputs."""
-        places = [self.axes[j].locate(X[:, j], in_pair=len(term) > 1) for j in term]
+        places = [self.axes[j].locate(X[:, j], len(term)) for j in term]
         if (basis := self.basis(term)).shape[1] and not isinstance(basis, np.ndarray):
             return basis[places[0][0]].toarray()
         return interpolate(basis.reshape(*self.node_counts(term), basis.shape[1]), *places)
@@ -236,9 +270,9 @@ class AdditiveNetwork(Network):
     def n_features(self) -> int:
         return len(self.family.axes)
 
-    @property
-    def pairs(self) -> list[Term]:
-        return [term for term in self.weights if len(term) == 2]
+    def terms(self, order: int) -> list[Term]:
+        """Those in use."""
+        return [term for term in self.weights if len(term) == order]
 
     @property
     def penalty(self) -> float:
@@ -257,21 +291,23 @@ class AdditiveNetwork(Network):
         return bias
 
     def formula(self) -> Formula:
-        """All terms in one look-up: a row weighs on two nodes of a curve, and four of a pair."""
+        """All terms in one look-up: a row weighs on two nodes for each column of a term."""
         if not (tables := self.tables):
             return Formula(_constant, len(self.output_bias), {"output_bias": self.output_bias})
-        sides = list(dict.fromkeys((j, len(term) > 1) for term in tables for j in term))
+        sides = list(dict.fromkeys((j, len(term)) for term in tables for j in term))
         # Side k has the hats 2 k and 2 k + 1, on its two nodes. The last hat is always 1.
         hats = {side: (2 * k, 2 * k + 1) for k, side in enumerate(sides)}
-        corners, start = [], 0
+        corners, start, most, c = [], 0, max(map(len, tables)), len(self.output_bias)
         for term, table in tables.items():
-            is_pair = len(term) > 1
-            seconds = hats[term[1], True] if is_pair else [2 * len(sides)]
-            stride = table.shape[1] if is_pair else 1
-            corners += [(a, b, start, stride) for a in hats[term[0], is_pair] for b in seconds]
-            start += table[..., 0].size
-        keys, c = ("first_hats", "second_hats", "table_starts", "strides"), len(self.output_bias)
-        fixed = dict(zip(keys, np.array(corners).T, strict=True)) | _bins(self.family.axes, sides)
+            spare = most - len(term)
+            strides = *(table[(0,) * (at + 1)].size // c for at in range(len(term))), *[0] * spare
+            ends = *(hats[j, len(term)] for j in term), *[[2 * len(sides)]] * spare
+            corners += [(start, *own, *strides) for own in product(*ends)]
+            start += table.size // c
+        columns = np.array(corners).T
+        fixed = {"table_starts": columns[0]} | _bins(self.family.axes, sides)
+        for at in range(most):
+            fixed |= {f"hats_{at}": columns[1 + at], f"strides_{at}": columns[1 + most + at]}
         nodes = np.vstack([table.reshape(-1, c) for table in tables.values()])
         trained = {"node_values": nodes, "output_bias": self.output_bias}
         return Formula(_forward, c, trained, fixed, fixed["bin_starts"].size + c * len(corners))
@@ -281,7 +317,7 @@ class AdditiveNetwork(Network):
 
     @cached_property
     def tables(self) -> dict[Term, NDArray]:
-        """What each term adds at its nodes: (nodes, c), or (nodes, nodes, c) for a pair."""
+        """What each term adds at its nodes: an axis for each of its columns, and then c."""
         tables = self.family.tables(self.weights)
         for term, table in tables.items():
             for at, j in enumerate(term):
@@ -305,24 +341,24 @@ class AdditiveNetwork(Network):
 
     def look_up(self, tables: dict[Term, NDArray], X: NDArray) -> Iterator[tuple[Term, NDArray]]:
         """What each of these tables adds to the rows' outputs."""
-        places: dict[tuple[int, bool], Place] = {}
+        places: dict[tuple[int, int], Place] = {}
         for term, table in tables.items():
-            keys = [(j, len(term) > 1) for j in term]
-            for j, in_pair in set(keys).difference(places):
-                places[j, in_pair] = self.family.axes[j].locate(X[:, j], in_pair=in_pair)
+            keys = [(j, len(term)) for j in term]
+            for j, order in set(keys).difference(places):
+                places[j, order] = self.family.axes[j].locate(X[:, j], order)
             yield term, interpolate(table, *(places[key] for key in keys))
 
-    def with_gains(self, gains: NDArray) -> Self:
-        """The same function under other gains, less any pair that they forbid."""
-        old, new = self.family, replace(self.family, gains=gains)
+    def with_gains(self, gains: NDArray, in_triples: NDArray | None = None) -> Self:
+        """The same function under other gains, less any term that they forbid."""
+        old, new = self.family, TermFamily(self.family.axes, gains, in_triples)
         kept = (item for item in self.weights.items() if new.gain(item[0]) > 0)
         weights = {term: own * (old.gain(term) / new.gain(term)) for term, own in kept}
         return replace(self, family=new, weights=weights)
 
 
-def _bins(axes: tuple[Axis, ...], sides: list[tuple[int, bool]]) -> dict[str, NDArray]:
+def _bins(axes: tuple[Axis, ...], sides: list[tuple[int, int]]) -> dict[str, NDArray]:
     """A ramp for each bin of each side, whose sum is a cell's place among the nodes."""
-    knots = [axes[j].pair_knots if in_pair else axes[j].knots for j, in_pair in sides]
+    knots = [axes[j].knots_in(order) for j, order in sides]
     has_levels = np.array([axes[j].has_levels for j, _ in sides])
     counts = np.array([len(own) for own in knots], np.float64)
     shape = len(sides), int(counts[~has_levels].max(initial=2)) - 1
@@ -351,13 +387,12 @@ def _forward(xp: Any, w: Weights, X: Tensor) -> Tensor:
     nodes = xp.cat([low, low + as_float(fractions > 0, low)], 2).reshape(-1, width)
     nodes = as_index(xp.constant_pad_nd(nodes, (0, 1)))
     hats = xp.constant_pad_nd(xp.cat([1 - fractions, fractions], 2).reshape(-1, width), (0, 1), 1.0)
-
-    def both(values: Tensor) -> list[Tensor]:
-        return [xp.index_select(values, 1, w[key]) for key in ("first_hats", "second_hats")]
-
-    (rows, columns), (first, second) = both(nodes), both(hats)
-    values = xp.embedding(w["node_values"], rows * w["strides"] + columns + w["table_starts"])
-    return xp.sum(xp.unsqueeze(first * second, 1) @ values, 1) + w["output_bias"]
+    cells, shares = w["table_starts"], 1.0
+    for at in (at for at in range(3) if f"hats_{at}" in w):
+        cells = cells + xp.index_select(nodes, 1, w[f"hats_{at}"]) * w[f"strides_{at}"]
+        shares = xp.index_select(hats, 1, w[f"hats_{at}"]) * shares
+    values = xp.embedding(w["node_values"], cells)
+    return xp.sum(xp.unsqueeze(shares, 1) @ values, 1) + w["output_bias"]
 
 
 def _constant(xp: Any, w: Weights, X: Tensor) -> Tensor:

@@ -41,6 +41,7 @@ _MOST_CURVES, _MOST_PAIRS, _MOST_PANELS = 9, 3, 60
 _PANELS_ACROSS, _PANEL_SIZE = 3, (4.2, 3.3)
 _STRIP = 0.16  # Of a panel's height, for the density.
 _COLOURS = 7
+_MOST_TICKS = 20
 _CHARACTERS_PER_INCH = 15
 
 
@@ -67,8 +68,8 @@ def terms(
     y, sample_weight : array-like, optional
         Under a log link, each curve then gets the observed totals over the expected ones.
     columns : list, optional
-        The terms to draw, each a column or a tuple of two. By default the 9 curves and the 3 pairs
-        with the largest mean effects.
+        The terms to draw, each a column or a tuple of them. By default the 9 curves, the 3 pairs
+        and the triple with the largest mean effects. A triple is drawn at a few values of a column.
     classes : list, optional
         Of more than two, those to draw. By default the 4 that each curve moves most. A heat map
         shows the first, or by default the one that it moves most.
@@ -100,16 +101,17 @@ def terms(
     views = TermViews(
         predictor, *_rows(predictor, X, y, sample_weight), _series(predictor, classes)
     )
-    chosen = views.curves[:_MOST_CURVES] + views.pairs[:_MOST_PAIRS]
+    chosen = views.curves[:_MOST_CURVES] + views.pairs[:_MOST_PAIRS] + views.triples[:1]
     if columns is not None:
         given = [columns] if isinstance(columns, str | int | tuple) else columns
         chosen = [predictor.term_named(each) for each in given]
         if not 0 < len(chosen) <= _MOST_PANELS:
             raise InputError(f"columns names {len(chosen)} terms. Name from 1 to {_MOST_PANELS}.")
-    across = min(max(len(chosen), 1), _PANELS_ACROSS)
-    down = max(math.ceil(len(chosen) / across), 1)
+    panels = views.panels(chosen)
+    across = min(max(len(panels), 1), _PANELS_ACROSS)
+    down = max(math.ceil(len(panels) / across), 1)
     fig = _given_or_new(fig, across, down + 0.3 * down * bool(views.outcomes))
-    grid, panels = fig.add_gridspec(down, across), [views.view(term) for term in chosen]
+    grid = fig.add_gridspec(down, across)
     names = [] if predictor.classes is None else list(map(str, predictor.classes))
     for at, view in enumerate(panels):
         _Panel(view, views.neutral, names).draw(fig, grid[at])
@@ -197,7 +199,8 @@ class _Panel:
         view, detail = self.view, self.view.detail
         if isinstance(view, PairView):
             self._pair(ax := fig.add_subplot(cell), view)
-            detail = f"for {_literal(self.classes[view.series[0]])}" if self.classes else ""
+            whose = f" for {_literal(self.classes[view.series[0]])}" if self.classes else ""
+            detail = (_literal(detail, 40) + whose).strip()
         elif isinstance(view, CurveView):
             ax = self._curve(fig, cell, view)
         else:
@@ -290,9 +293,8 @@ class _Panel:
         for side, title, names in zip((ax.yaxis, ax.xaxis), view.titles, view.names, strict=True):
             labels = [_literal(name, 13) for name in names]
             is_crowded = side is ax.xaxis and len(labels) * max(map(len, labels)) > 24
-            side.set_ticks(
-                np.arange(len(labels)) + 0.5, labels, rotation=90 * is_crowded, **LITERAL
-            )
+            places = (np.arange(len(labels)) + 0.5)[:: (step := 1 + (len(labels) > _MOST_TICKS))]
+            side.set_ticks(places, labels[::step], rotation=90 * is_crowded, **LITERAL)
             side.set_label_text(_literal(title), size="small", **LITERAL)
         ax.tick_params(length=0, labelsize="x-small")
         bar = ax.figure.colorbar(mesh, ax=ax, aspect=25)

@@ -41,6 +41,7 @@ _MARKERS = {Scope.GLOBAL: "o", Scope.GATES: "D", Scope.PATTERNS: "s", Scope.NEUR
 _BOUND_NAMES = {
     Scope.GLOBAL: "global bound: any two-layer network",
     Scope.ADDITIVE: "bound for any terms on these knots",
+    Scope.TRIPLES: "bound for any terms on these knots, triples included",
     Scope.GATES: "bound for these gates only",
     Scope.PATTERNS: "local bound: these patterns only",
     Scope.NEURONS: "weak bound: these neurons only",

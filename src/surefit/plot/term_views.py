@@ -3,9 +3,10 @@
 Under a log link, effects are relativities: factors on the prediction. Otherwise they are added.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ _BAND_ROOM = 0.35  # Of a curve's span. A wider band is cut off by the frame.
 _LONG_TAILS = 5.0  # The range, over that of the middle 80% of the rows.
 _FEW_KNOTS, _BINS, _POINTS = 24, 32, 60
 _MOST_MARKS = 60
+_SLICES = 0.1, 0.5, 0.9  # Of the rows, along the third column of a triple.
 _LARGEST_LOG, _ROUNDING = 300.0, 1e-12
 _MONTH_STARTS = {0.0: "Jan", 90.0: "Apr", 181.0: "Jul", 273.0: "Oct"}
 
@@ -140,14 +142,24 @@ class TermViews:
     def pairs(self) -> list[Term]:
         return [term for term in self.sizes if len(term) == 2]
 
+    @property
+    def triples(self) -> list[Term]:
+        return [term for term in self.sizes if len(term) == 3]
+
     def extremes(self, term: Term) -> tuple[float, float]:
         """Its least and greatest effect, at the knots and levels that training met."""
         values = self._shown(self._table(term)[self._mass(term) > 0])
         return float(values.min()), float(values.max())
 
-    def view(self, term: Term) -> CurveView | LevelView | PairView:
-        if len(term) == 2:
-            return self._pair(term)
+    def panels(self, terms: Sequence[Term]) -> list[CurveView | LevelView | PairView]:
+        """One for each curve or pair, and a few for each triple."""
+        return [
+            view
+            for term in terms
+            for view in (self._heat_maps(term) if len(term) > 1 else [self._column(term)])
+        ]
+
+    def _column(self, term: Term) -> CurveView | LevelView:
         (j,), axis = term, self._family.axes[term[0]]
         is_listed = axis.has_levels or 0 < len(self._predictor.inputs[j].levels) <= MOST_LEVELS
         return (
@@ -229,41 +241,49 @@ class TermViews:
         if self.outcomes and self._X is not None:
             codes = np.full(len(x), len(shown) if len(others) else -1)
             codes[shown] = np.arange(len(shown))
-            totals = self.outcomes.by(codes[self._nearest(j, in_pair=False)], len(names))
+            totals = self.outcomes.by(codes[self._nearest(j, 1)], len(names))
         y = self._upward(j, x[met], series)
         return LevelView(
             self._title(j), self._detail(j, notes), series, y, names, effects, shares, rest, totals
         )
 
-    def _pair(self, term: Term) -> PairView:
-        output, kept, names = (self._chosen or [int(self._sizes(term).argmax())])[0], [], []
+    def _heat_maps(self, term: Term) -> list[PairView]:
+        """A triple gets one at a few values of its column with the fewest, all on one scale."""
+        output, order = (self._chosen or [int(self._sizes(term).argmax())])[0], len(term)
+        kept, names = [], []
         for j in term:
             axis = self._family.axes[j]
-            nodes = np.flatnonzero(axis.shares @ axis.to_pair_nodes)
+            nodes, knots = np.flatnonzero(axis.shares @ axis.to_nodes(order)), axis.knots_in(order)
             if axis.has_levels:  # By their own effects, as a number's knots would be.
-                is_rest = nodes == len(axis.pair_knots)
-                nodes = nodes[np.lexsort([self._table((j,))[nodes, output], is_rest])]
+                nodes = nodes[np.lexsort([self._table((j,))[nodes, output], nodes == len(knots)])]
             kept.append(nodes)
-            names.append(self._names(j, np.append(axis.pair_knots, np.nan)[kept[-1]], "(others)"))
-        table, is_empty = (
-            self._table(term)[np.ix_(*kept)][..., output],
-            self._mass(term)[np.ix_(*kept)] == 0,
-        )
+            names.append(self._names(j, np.append(knots, np.nan)[nodes], "(others)"))
+        table, mass = self._table(term)[np.ix_(*kept)][..., output], self._mass(term)[np.ix_(*kept)]
         # Far from the rows a surface is at its wildest, and would leave the rest no colour.
-        reach = np.abs(table[~is_empty]).max(initial=0) or np.abs(table).max() or 1.0
-        titles = self._title(term[0]), self._title(term[1])
+        reach = np.abs(table[mass > 0]).max(initial=0) or np.abs(table).max() or 1.0
         low, high = self._shown(np.array([-reach, reach])).tolist()
-        return PairView(
-            " and ".join(titles),
-            "",
-            [output],
-            titles,
-            (names[0], names[1]),
-            self._shown(table),
-            (table / reach).clip(-1, 1),
-            (low, high),
-            is_empty,
-        )
+        titles, slices = [self._title(j) for j in term], [("", table, mass)]
+        if order == 3:
+            at = int(np.argmin(table.shape))
+            title, values = titles.pop(at), names.pop(at)
+            table, mass = np.moveaxis(table, at, 0), np.moveaxis(mass, at, 0)
+            places = np.searchsorted(np.cumsum(mass.sum(axis=(1, 2))) / mass.sum(), _SLICES)
+            places = np.unique(places if len(values) > len(_SLICES) else range(len(values)))
+            slices = [(f"at {title} = {values[k]}", table[k], mass[k]) for k in places]
+        return [
+            PairView(
+                " and ".join(titles),
+                detail,
+                [output],
+                (titles[0], titles[1]),
+                (names[0], names[1]),
+                self._shown(own),
+                (own / reach).clip(-1, 1),
+                (low, high),
+                shares == 0,
+            )
+            for detail, own, shares in slices
+        ]
 
     # Effects.
 
@@ -287,19 +307,19 @@ class TermViews:
         return Effects(*map(self._shown, (values, values - band, values + band)))
 
     def _mass(self, term: Term) -> NDArray:
-        """The rows' shares at its nodes. Without rows, a pair's are guessed from its columns'."""
+        """The rows' shares at its nodes. Without rows, they are guessed from its columns'."""
         axes = [self._family.axes[j] for j in term]
         if len(term) == 1:
             return axes[0].shares
         if self._X is None:
-            return np.outer(*(axis.shares @ axis.to_pair_nodes for axis in axes))
+            return reduce(np.multiply.outer, [a.shares @ a.to_nodes(len(term)) for a in axes])
         shape = self._family.node_counts(term)
-        cells = np.ravel_multi_index([self._nearest(j, in_pair=True) for j in term], shape)
-        return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape) / len(cells)
+        cells = np.ravel_multi_index([self._nearest(j, len(term)) for j in term], shape)
+        return np.bincount(cells, minlength=math.prod(shape)).reshape(shape) / len(cells)
 
-    def _nearest(self, j: int, *, in_pair: bool) -> NDArray:
+    def _nearest(self, j: int, order: int) -> NDArray:
         assert self._X is not None
-        nodes, fractions = self._family.axes[j].locate(self._X[:, j], in_pair=in_pair)
+        nodes, fractions = self._family.axes[j].locate(self._X[:, j], order)
         return nodes + (fractions > 0.5)
 
     def _sizes(self, term: Term) -> NDArray:

@@ -183,7 +183,7 @@ def additives(orders):
 @pytest.fixture(scope="session", params=["values", "counts", "two classes", "three classes"])
 def additive(request, additives, new_orders):
     """A fitted model that has pairs, and awkward rows for it."""
-    assert additives[request.param].network_.pairs
+    assert additives[request.param].network_.terms(2)
     X = as_policies(new_orders)[200:300].reset_index(drop=True)
     X.loc[70:72, "extra"], X.loc[73, "years"] = ["RIBBON", "None", "na"], 0.0
     return additives[request.param], X

@@ -8,18 +8,19 @@ from numpy.typing import NDArray
 
 from surefit.cli.report.charts import INK, MAIN, MUTED, N_TONES, Chart, class_names, series_tone
 from surefit.cli.scoring import Evaluation
+from surefit.networks.additive import Term
 from surefit.plot.scales import figure, percent
 from surefit.plot.segments import Outcomes, Totals
 from surefit.plot.term_views import CurveView, LevelView, PairView, TermViews, ratio_range
 
-MOST_CURVES, MOST_PAIRS = 48, 18
+MOST_CURVES, MOST_PAIRS, MOST_TRIPLES = 48, 18, 4
 
 _STRIP = 16  # In percent of a curve's frame, for the density.
 _DIGIT = 7.5  # In percent of the narrowest axis of levels.
 
 
 def term_panels(evaluation: Evaluation, outputs: NDArray) -> dict[str, Any]:
-    """The `curves` and the `pairs`, the largest first, and how many of each there are in all."""
+    """The `curves`, `pairs` and `triples`, the largest first, and how many there are of each."""
     if not evaluation.is_additive:
         return {}
     predictor, outcomes = evaluation.model.predictor_, None
@@ -27,13 +28,15 @@ def term_panels(evaluation: Evaluation, outputs: NDArray) -> dict[str, Any]:
         outcomes = Outcomes(evaluation.y, outputs[:, 0], evaluation.weight)
     views = TermViews(predictor, predictor.encode(predictor.schema.read(evaluation.X)), outcomes)
     classes = class_names(evaluation) if outputs.shape[1] > 2 else []
-    panels = [
-        _panel(views.view(term), views.neutral, classes)
-        for term in views.curves[:MOST_CURVES] + views.pairs[:MOST_PAIRS]
-    ]
+
+    def panels(terms: list[Term]) -> list[dict[str, Any]]:
+        return [_panel(view, views.neutral, classes) for view in views.panels(terms)]
+
     return {
-        "curves": [panel for panel in panels if "cells" not in panel],
-        "pairs": [panel for panel in panels if "cells" in panel],
+        "curves": panels(views.curves[:MOST_CURVES]),
+        "pairs": panels(views.pairs[:MOST_PAIRS]),
+        "triples": [panels([term]) for term in views.triples[:MOST_TRIPLES]],
+        "n_triples": len(views.triples),
         "n_curves": len(views.curves),
         "n_pairs": len(views.pairs),
         "is_relative": views.is_relative,
@@ -46,7 +49,7 @@ def _panel(
 ) -> dict[str, Any]:
     panel: dict[str, Any] = {"title": view.title, "detail": view.detail, "legend": []}
     if isinstance(view, PairView):
-        detail = f"for {classes[view.series[0]]}" if classes else ""
+        detail = f"{view.detail} for {classes[view.series[0]]}".strip() if classes else view.detail
         return panel | _heat_map(view, neutral) | {"detail": detail}
     tones = [MAIN]
     if classes:  # A class keeps its tone from panel to panel, while there are enough.

@@ -7,6 +7,7 @@ that went into it.
 
 import hashlib
 import inspect
+import logging
 import os
 import pickle
 import stat
@@ -14,6 +15,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -27,6 +29,7 @@ from numba.core.serialize import dumps
 from numba.core.sigutils import normalize_signature
 from numba.misc.appdirs import user_cache_dir
 
+from surefit.core.runtime.deadline import clock
 from surefit.core.runtime.warning_filters import in_turn
 
 _UNREADABLE = OSError, EOFError, pickle.UnpicklingError
@@ -37,13 +40,16 @@ _LIBRARIES = {*sys.stdlib_module_names, "llvmlite", "numba", "numpy"}
 
 
 def compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """A decorator like `numba.njit`. Its kernels release the GIL, and divide as NumPy does."""
+    """A decorator like `numba.njit`. Its kernels release the GIL, and divide as NumPy does.
+
+    The time that they take to compile counts against no deadline.
+    """
 
     def decorate(function: Callable[..., Any]) -> Any:
         kernel = numba.njit(nogil=True, error_model="numpy", **options)(function)
         if not numba.config.DISABLE_JIT:
             kernel._cache = _Cache(kernel)
-            kernel.compile = in_turn()(kernel.compile)
+            kernel.compile = clock.stopped()(in_turn()(kernel.compile))
         return kernel
 
     return decorate
@@ -51,6 +57,13 @@ def compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 kernel = compiler()
 inlined = compiler(forceinline=True)
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("surefit").warning(
+        "surefit is compiling its kernels for this machine. That takes some seconds, only once."
+    )
 
 
 class _Cache(NullCache):
@@ -64,6 +77,7 @@ class _Cache(NullCache):
             with suppress(*_UNREADABLE), (folder / name).open("rb") as file:
                 if _is_private(folder.lstat()) and _is_private(os.fstat(file.fileno())):
                     return CompileResult._rebuild(context, *pickle.load(file))
+        _announce()
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:

@@ -16,16 +16,45 @@ _interruption: ContextVar[threading.Event | None] = ContextVar("interruption", d
 Report = Callable[[float | None, str], None]
 
 
+class _Clock:
+    """Seconds that stand still while any thread is `stopped`."""
+
+    def __init__(self) -> None:
+        self._lock, self._depth = threading.Lock(), 0
+        self._state: tuple[float | None, float] = None, 0.0  # When it stopped, and the time lost.
+
+    def __call__(self) -> float:
+        since, lost = self._state
+        return (time.perf_counter() if since is None else since) - lost
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        self._count(1)
+        try:
+            yield
+        finally:
+            self._count(-1)
+
+    def _count(self, step: int) -> None:
+        with self._lock:
+            self._depth += step
+            now = time.perf_counter()
+            self._state = now if self._depth else None, now - self()
+
+
+clock = _Clock()
+
+
 class Deadline:
-    """A clock that expires after `max_time` seconds, or at Ctrl-C inside `interruptible`."""
+    """It expires after `max_time` seconds of the `clock`, or at Ctrl-C inside `interruptible`."""
 
     def __init__(self, max_time: float | None = None) -> None:
-        self._start = time.perf_counter()
+        self._start = clock()
         self._max_time = math.inf if max_time is None else max_time
 
     @property
     def elapsed(self) -> float:
-        return time.perf_counter() - self._start
+        return clock() - self._start
 
     @property
     def remaining(self) -> float:

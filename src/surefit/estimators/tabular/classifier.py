@@ -3,23 +3,32 @@
 from dataclasses import dataclass
 from typing import Any
 
+from surefit.estimators.tabular.additive.estimators import AdditiveClassifier
 from surefit.estimators.tabular.base import TabularEstimator
 from surefit.estimators.tabular.table_model import TableClassifier
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class TabularClassifier(TableClassifier, TabularEstimator):
-    """A blend of ReLU networks for a raw table with labels.
+    """The best model for a raw table with labels, proved whole where that costs nothing.
 
-    It works as `TabularRegressor` does, and has all its attributes. It averages the members' class
-    scores, each times a temperature that is fitted on the held-out rows, and applies softmax.
+    It works as `TabularRegressor` does, and has all its attributes. A blend averages its members'
+    class scores, each times a temperature that is fitted on the held-out rows, and applies softmax.
 
     Parameters
     ----------
     alpha : float, optional
-        The penalty, for scaled inputs. None chooses it.
-    certify : {"auto", "neurons", "patterns", "global"}, default="auto"
-        The scope of the certificates. The last two fit one network, on plain inputs.
+        The penalty of ReLU networks, for scaled inputs. With it the model is a blend of
+        those alone, unless the additive network is asked for, whose penalty it then is.
+    certify : {"auto", "additive", "neurons", "patterns", "global"}, default="auto"
+        "auto" returns the additive network, unless a blend is better. "additive" asks for that
+        network, and "neurons" for a blend of ReLU networks. The last two fit one ReLU network, on
+        plain inputs, with a certificate of that scope.
+    monotone : dict, optional
+        From column to 1 if the chance of `classes_[1]` may only rise, or -1. For two classes. The
+        model is then the additive network, in which that holds at every input.
+    offset : str or int, optional
+        A column that is added to the log-odds. For two classes.
     categorical_features : list, optional
         Further columns to treat as categories: names, positions, or one boolean per column.
     time_column : str, int or None, default="auto"
@@ -48,7 +57,7 @@ class TabularClassifier(TableClassifier, TabularEstimator):
         The sorted labels, of the type that was given.
     validation_scores_, baseline_scores_ : dict
         `accuracy`, `log_loss`, `brier` and, for two classes, `roc_auc` on the held-out rows, of the
-        blend and of the training shares of the classes.
+        model and of the training shares of the classes.
 
     Examples
     --------
@@ -56,9 +65,11 @@ class TabularClassifier(TableClassifier, TabularEstimator):
     >>> from surefit import TabularClassifier
     >>> X = pd.DataFrame({"income": range(60), "home": ["owns", "rents"] * 30})
     >>> y = ["repaid" if income > 25 else "late" for income in X["income"]]
-    >>> model = TabularClassifier(alpha=0.01, cv=2, random_state=0).fit(X, y)
+    >>> model = TabularClassifier(cv=2, random_state=0).fit(X, y)
     >>> model.predict(pd.DataFrame({"income": [5, 50], "home": "rents"})).tolist()
     ['late', 'repaid']
     """
 
     class_weight: Any = None
+
+    _additive_type = AdditiveClassifier

@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Generic, TypeVar
@@ -16,11 +17,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from surefit.certificates.record import Certificate, Status
 from surefit.core.runtime.arguments import check_positive, is_count, on_host
+from surefit.core.runtime.deadline import Report, interruptible, progress
 from surefit.core.runtime.errors import InputError
 from surefit.core.runtime.scoring import Classifier, Regressor
+from surefit.core.runtime.threads import one_blas_thread, own_threads
 from surefit.core.runtime.validation import as_column
 from surefit.core.runtime.wording import rounded_up
-from surefit.estimators.tabular.encoding.cells import Cells, has_names, spelled_as
+from surefit.estimators.tabular.encoding.cells import Cells, Kind, has_names, read_cells, spelled_as
 from surefit.estimators.tabular.encoding.targets import ClassTarget
 from surefit.estimators.tabular.encoding.training_data import (
     LabelledRows,
@@ -33,6 +36,8 @@ from surefit.estimators.tabular.selection.validation import (
 )
 
 Fitted = TypeVar("Fitted", bound=Predictor)
+
+SEARCH_SHARE = 0.6  # Of the time that is left after encoding.
 
 _SEEDS = 2**31 - 1
 
@@ -112,8 +117,21 @@ class TableModel(BaseEstimator, Generic[Fitted]):
         seed = state.integers(_SEEDS) if is_generator else check_random_state(state).randint(_SEEDS)
         return alpha, int(seed)
 
-    def _keep_splits(self, validations: list[Validation]) -> None:
+    @contextmanager
+    def _fitting(self) -> Iterator[Report]:
+        with (
+            interruptible(),
+            own_threads(_allowed_threads(self.n_jobs)),
+            one_blas_thread(),
+            np.errstate(over="ignore", invalid="ignore"),  # A trial step may overflow, and fail.
+            progress("Fitting", verbose=self.verbose) as report,
+        ):
+            yield report
+
+    def _keep_splits(self, validations: list[Validation], *, is_sample: bool) -> None:
         splits = [each.held_out.description if each.held_out else "" for each in validations]
+        if splits[0] and is_sample:
+            splits[0] += f", in a sample of {len(validations[0].data.rows.used):,} rows"
         self.validation_split_, self.known_id_split_ = [*splits, ""][:2]
 
     def _set_predictor(self, predictor: Fitted) -> None:
@@ -181,14 +199,20 @@ def training_cells(
 
     Raises InputError if this cannot be the training data.
     """
-    schema = model._fitted_predictor().schema
-    rows = labelled_rows(schema.match(X), on_host(y), on_host(sample_weight))
+    predictor: Any = model._fitted_predictor()
+    schema, frame = predictor.schema, predictor.schema.match(X)
+    rows = labelled_rows(frame, on_host(y), on_host(sample_weight))
+    if (name := predictor.response and predictor.response.exposure) is not None:
+        # As in the fit, a row that was never at risk has no weight.
+        is_empty = (read_cells(frame[name], Kind.NUMBER)[rows.used] == 0) & (rows.y == 0)
+        weight = np.bincount(rows.used, rows.weight * ~is_empty, len(frame))
+        rows = labelled_rows(frame, on_host(y), weight)
     cells = schema.read_matched(rows.frame, respell=False)
     schema.require_in_range(cells)
     return rows, cells
 
 
-def allowed_threads(n_jobs: int | None) -> int | None:
+def _allowed_threads(n_jobs: int | None) -> int | None:
     """As in scikit-learn, -1 is every core and -2 all but one. None sets no limit."""
     if n_jobs is None:
         return None

@@ -38,12 +38,20 @@ def additive_formula(predictor: AdditivePredictor, inputs: TableInputs) -> Formu
         ]
         places = {key: place for place, key in enumerate(keys)}
         fixed["input_places"] = np.array([places[i.column.name, i.cycle] for i in predictor.inputs])
-    forward = partial(_predict, network=network.forward, link=predictor.response.loss.link)
+    link, limits = predictor.response.loss.link, predictor.limits
+    forward = partial(_predict, network=network.forward, link=link, limits=limits)
     return replace(network, forward=forward, fixed=network.fixed | fixed)
 
 
 def _predict(
-    xp: Any, w: Weights, numbers: Tensor, categories: Tensor, *, network: Any, link: str
+    xp: Any,
+    w: Weights,
+    numbers: Tensor,
+    categories: Tensor,
+    *,
+    network: Any,
+    link: str,
+    limits: tuple[float, float],
 ) -> Tensor:
     parts = [] if numbers is None else [numbers]
     if "cycle_places" in w:
@@ -55,4 +63,4 @@ def _predict(
         parts.append(xp.take(w["level_positions"], categories))
     X = xp.cat(parts, 1)
     X = xp.index_select(X, 1, w["input_places"]) if "input_places" in w else X
-    return responded(xp, w, network(xp, w, X), numbers, link)
+    return responded(xp, w, network(xp, w, X), numbers, link, limits)

@@ -56,7 +56,8 @@ def rating_table(predictor: AdditivePredictor, certificate: Certificate) -> byte
         formats = {name: book.add_format(own) for name, own in _FORMATS.items()}
         guide, index = (_Sheet(book, formats, title) for title in ("How to use", "Terms"))
         _write_guide(guide, predictor, certificate)
-        index.add_row(_heads("Sheet", "Rows", "Read as", "Columns", "Read as"))
+        heads = _heads("Sheet", "Rows", "Read as", "Columns", "Read as", "Grids", "Read as")
+        index.add_row(heads[: 7 if predictor.network.terms(3) else 5])
         for count, (term, table) in enumerate(tables.items(), 1):
             inputs = [predictor.inputs[j] for j in term]
             labels = [_named(own.label) for own in inputs]
@@ -66,7 +67,7 @@ def rating_table(predictor: AdditivePredictor, certificate: Certificate) -> byte
             about = (text for own in inputs for text in (_named(own.label), _reading(own)))
             index.add_row([title.strip(), *about])
             index.link(title.strip())
-            (_write_curve if len(term) == 1 else _write_pair)(sheet, predictor, term, table)
+            (_write_curve if len(term) == 1 else _write_grids)(sheet, predictor, term, table)
             sheet.finish(n_frozen=int(len(term) == 1))
         index.finish(n_frozen=1)
     return file.getvalue()
@@ -177,6 +178,8 @@ def _instructions(predictor: AdditivePredictor) -> dict[str, str]:
         ending = "The chance of the predicted class is 1 / (1 + EXP(-score))."
     else:
         ending = "Each class has a score. Its chance is its EXP(score), over the sum of these."
+    for side, end in zip(("below", "above"), predictor.limits, strict=True):
+        ending += f" If that is {side} {end:.15g}, it is {end:.15g}." * bool(np.isfinite(end))
     steps = {
         "1. Look up": "The sheet Terms lists a sheet for each column, or pair of columns, that the "
         "model uses. Find the row's effect on every one of them.",
@@ -187,6 +190,11 @@ def _instructions(predictor: AdditivePredictor) -> dict[str, str]:
         steps["Or multiply"] = (
             f"Each {factor.lower()} is EXP(effect), so their product with EXP(base) is EXP(score)"
             f"{', before the offset' * bool(offset)}. Interpolate the effects, not these."
+        )
+    if predictor.network.terms(3):
+        steps["Triples"] = (
+            "A sheet for three columns has a grid for each listed value of the third. Between two "
+            "of these, interpolate between the effects that their two grids give."
         )
     return steps | {
         "Numbers and dates": "Between two listed values, interpolate the effect in a straight "
@@ -203,9 +211,9 @@ def _instructions(predictor: AdditivePredictor) -> dict[str, str]:
     }
 
 
-def _side(own: Input, axis: Axis, *, in_pair: bool) -> tuple[list[_Cell], NDArray]:
+def _side(own: Input, axis: Axis, order: int) -> tuple[list[_Cell], NDArray]:
     """What a reader looks up, and the network's value for each. The last is for anything else."""
-    knots = axis.pair_knots if in_pair else axis.knots
+    knots = axis.knots_in(order)
     if own.levels:
         levels = own.levels[: len(knots)] if axis.has_levels else own.levels
         cells = [
@@ -227,7 +235,7 @@ def _date(seconds: float) -> _Cell:
 
 def _write_curve(sheet: _Sheet, predictor: AdditivePredictor, term: Term, table: NDArray) -> None:
     own, axis = predictor.inputs[term[0]], predictor.network.family.axes[term[0]]
-    keys, x = _side(own, axis, in_pair=False)
+    keys, x = _side(own, axis, 1)
     effects = interpolate(table, axis.locate(x))
     blocks = {"Effect": effects}
     if factor := _factor_name(predictor):
@@ -240,24 +248,29 @@ def _write_curve(sheet: _Sheet, predictor: AdditivePredictor, term: Term, table:
     _write_rows(sheet, keys, np.hstack(list(blocks.values())), effects.shape[1], 0)
 
 
-def _write_pair(sheet: _Sheet, predictor: AdditivePredictor, term: Term, table: NDArray) -> None:
-    """A grid for each output, one below the other, and then any for the factors."""
+def _write_grids(sheet: _Sheet, predictor: AdditivePredictor, term: Term, table: NDArray) -> None:
+    """A grid for each output, one below the other, and then any for the factors.
+
+    A triple has these for each value of its third column.
+    """
     sides = []
     for at, j in enumerate(term):
         axis = predictor.network.family.axes[j]
-        keys, x = _side(predictor.inputs[j], axis, in_pair=True)
-        shares = interpolate(np.eye(table.shape[at]), axis.locate(x, in_pair=True))
+        keys, x = _side(predictor.inputs[j], axis, len(term))
+        shares = interpolate(np.eye(table.shape[at]), axis.locate(x, len(term)))
         table = np.moveaxis(np.tensordot(shares, table, (1, at)), 0, at)
         sides.append(keys)
-    grids = [*zip(_outputs(predictor, "Effect"), np.moveaxis(table, 2, 0), strict=True)]
+    blocks = [*zip(_outputs(predictor, "Effect"), np.moveaxis(table, -1, 0), strict=True)]
     if factor := _factor_name(predictor):
-        grids.append((factor, np.exp(table[..., 0])))
-    down, across = (_named(predictor.inputs[j].label) for j in term)
-    for title, grid in grids:
-        sheet.add_row(_heads(title, f"Across: {across}"))
-        sheet.add_row([*_heads(f"Down: {down}"), *sides[1]])
-        _write_rows(sheet, sides[0], grid, grid.shape[1], int(title == factor))
-        sheet.add_row([])
+        blocks.append((factor, np.exp(table[..., 0])))
+    down, across, *third = (_named(predictor.inputs[j].label) for j in term)
+    notes = [[*_heads(f"At {third[0]}:"), key] for key in sides[2]] if third else [[]]
+    for title, block in blocks:
+        for note, grid in zip(notes, np.moveaxis(np.atleast_3d(block), 2, 0), strict=True):
+            sheet.add_row([*_heads(title, f"Across: {across}"), *note])
+            sheet.add_row([*_heads(f"Down: {down}"), *sides[1]])
+            _write_rows(sheet, sides[0], grid, grid.shape[1], int(title == factor))
+            sheet.add_row([])
 
 
 def _write_rows(

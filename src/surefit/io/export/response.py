@@ -18,15 +18,22 @@ def response_places(response: Response, places: Mapping[Name, int]) -> dict[str,
     return {key: np.array([places[name]]) for key, name in roles.items() if name is not None}
 
 
-def responded(xp: Any, w: Weights, outputs: Tensor, numbers: Tensor, link: str) -> Tensor:
+def responded(
+    xp: Any,
+    w: Weights,
+    outputs: Tensor,
+    numbers: Tensor,
+    link: str,
+    limits: tuple[float, float] = (-np.inf, np.inf),
+) -> Tensor:
     """A negative exposure gives NaN, since a formula cannot refuse a row."""
     if "offset_place" in w:
         outputs = outputs + xp.index_select(numbers, 1, w["offset_place"])
     outputs = xp.exp(outputs) if link == "log" else outputs
-    if "exposure_place" not in w:
-        return outputs
-    exposure = xp.index_select(numbers, 1, w["exposure_place"])
-    return outputs * xp.where(exposure >= 0, exposure, np.nan)
+    if "exposure_place" in w:
+        exposure = xp.index_select(numbers, 1, w["exposure_place"])
+        outputs = outputs * xp.where(exposure >= 0, exposure, np.nan)
+    return xp.clamp(outputs, *limits) if np.isfinite(limits).any() else outputs
 
 
 def with_response(network: Formula, response: Response, names: Sequence[Name]) -> Formula:

@@ -15,12 +15,12 @@ from surefit.core.fields import Record, array, field, floats, member_of, number,
 from surefit.core.losses import LOSSES, Softmax
 from surefit.estimators.tabular.encoding.cells import Kind
 from surefit.estimators.tabular.encoding.columns import CurveColumn, Cycle
-from surefit.estimators.tabular.encoding.schema import ColumnSummary
-from surefit.estimators.tabular.encoding.targets import ClassTarget, Target
+from surefit.estimators.tabular.encoding.targets import NO_LIMITS, ClassTarget, Target
 from surefit.estimators.tabular.prediction.additive import AdditivePredictor, Input, Response
 from surefit.io.model_file.table_parts import (
     NAME,
     column_record,
+    limits_record,
     read_column,
     read_error_model,
     read_limits,
@@ -31,8 +31,12 @@ from surefit.io.model_file.table_parts import (
     target_record,
 )
 from surefit.networks.additive import (
-    MAX_PAIR_KNOTS,
+    FINE_KNOTS,
+    FINE_SHAPES,
+    MAX_IN_TRIPLES,
     PAIR_SHAPES,
+    TRIPLE_KNOTS,
+    TRIPLE_SHAPES,
     AdditiveNetwork,
     Axis,
     Term,
@@ -44,20 +48,27 @@ _CYCLE = optional(member_of(Cycle))
 
 def additive_predictor_record(predictor: AdditivePredictor) -> Record:
     """Without the columns' names, which the estimator's record has."""
-    response, network = predictor.response, predictor.network
-    arguments = {key: None if own == np.inf else own for key, own in vars(response.loss).items()}
-    return table_record(predictor) | {
-        "target": target_record(predictor.target),
-        "loss": {"name": response.loss.name, "arguments": arguments},
-        "exposure": response.exposure,
-        "offset": response.offset,
-        "inputs": [column_record(own.column) | {"cycle": own.cycle} for own in predictor.inputs],
-        "axes": _axes_record(network.family.axes),
-        "gains": _gains_record(network.family.gains),
-        "intercept": floats(network.output_bias),
-        "weights": _by_term_record(network.weights),
-        "bands": _by_term_record(predictor.bands),
-    }
+    network, optional_parts = predictor.network, {}
+    if network.family.in_triples is not None:
+        optional_parts["triples"] = _triples_record(network.family)
+    if predictor.limits != NO_LIMITS:
+        optional_parts["limits"] = limits_record(predictor.limits)
+    return (
+        table_record(predictor)
+        | response_record(predictor.response)
+        | optional_parts
+        | {
+            "target": target_record(predictor.target),
+            "inputs": [
+                column_record(own.column) | {"cycle": own.cycle} for own in predictor.inputs
+            ],
+            "axes": _axes_record(network.family.axes),
+            "gains": _gains_record(network.family.gains),
+            "intercept": floats(network.output_bias),
+            "weights": _by_term_record(network.weights),
+            "bands": _by_term_record(predictor.bands),
+        }
+    )
 
 
 def read_additive_predictor(record: Record) -> AdditivePredictor:
@@ -66,9 +77,14 @@ def read_additive_predictor(record: Record) -> AdditivePredictor:
     require(len({own.label for own in inputs}) == len(inputs), "a column has two curves")
     axes = _read_axes(record["axes"], inputs)
     family, c = TermFamily(axes, _read_gains(record["gains"], len(axes))), target.n_outputs
-    require(c == 1 or not any(axis.direction for axis in axes), "many classes are monotone")
+    is_plain = c == 1 and "triples" not in record and "pair_width" not in record["axes"]
+    is_monotone = any(axis.direction for axis in axes)
+    require(is_plain or not is_monotone, "many classes, finer pairs or triples are monotone")
+    if "triples" in record:
+        family = _with_triples(family, record["triples"])
 
     terms = _read_terms(record["weights"], len(axes))
+    require(all(len(term) < 3 for term in terms) or "triples" in record, "a triple has no knots")
     shapes = [(len(family.bounded(term)), c) for term in terms]
     weights = dict(zip(terms, _cut(record["weights"], "values", shapes), strict=True))
     network = AdditiveNetwork(family, weights, array(record, "intercept", (c,)))
@@ -78,15 +94,16 @@ def read_additive_predictor(record: Record) -> AdditivePredictor:
     nodes = [(*family.node_counts(term), c) for term in terms]
     bands = dict(zip(terms, _cut(record["bands"], "values", nodes), strict=True))
 
-    response, columns = _read_response(record, target), [own.column for own in inputs]
+    response, columns = read_response(record, target), [own.column for own in inputs]
     schema = read_schema(record).with_encodings(columns)
     is_apart = set(response.columns) <= set(schema.names) - {column.name for column in columns}
     require(is_apart, "the exposure or offset is not a column of its own")
-    fields = schema.fields | dict.fromkeys(response.columns, ColumnSummary(Kind.NUMBER))
-    schema = replace(schema, fields={name: fields[name] for name in schema.names if name in fields})
+    schema = schema.with_numbers(response.columns)
     errors = [read_error_model(each) for each in field(record, "error_models", list)]
     ends = read_limits(record["target_range"])
-    predictor = AdditivePredictor(schema, target, response, inputs, network, ends, errors, bands)
+    limits = read_limits(record["limits"]) if "limits" in record else NO_LIMITS
+    fitted = target, response, inputs, network, ends, errors, bands, limits
+    predictor = AdditivePredictor(schema, *fitted)
     require_same_columns(predictor, columns)
     return predictor
 
@@ -99,7 +116,13 @@ def _read_input(record: Record) -> Input:
     return Input(column, cycle)
 
 
-def _read_response(record: Record, target: Target) -> Response:
+def response_record(response: Response) -> Record:
+    arguments = {key: None if own == np.inf else own for key, own in vars(response.loss).items()}
+    loss = {"name": response.loss.name, "arguments": arguments}
+    return {"loss": loss, "exposure": response.exposure, "offset": response.offset}
+
+
+def read_response(record: Record, target: Target) -> Response:
     given, has_classes = record["loss"]["arguments"], isinstance(target, ClassTarget)
     # Huber's delta is infinite if no held-out row could set it.
     arguments = {key: np.inf if given[key] is None else number(given, key) for key in given}
@@ -119,7 +142,8 @@ def _axes_record(axes: Sequence[Axis]) -> Record:
         (len(axis.knots), width, len(axis.pair_knots), axis.direction, axis.n_ramps)
         for axis, width in zip(axes, widths, strict=True)
     ]
-    return {
+    is_fine = any(axis.pair_shapes.shape[2] == FINE_SHAPES for axis in axes)
+    return ({"pair_width": FINE_SHAPES} if is_fine else {}) | {
         "sizes": np.array(sizes, np.int64).reshape(-1, 5),
         "knots": _joined(axis.knots for axis in axes if not axis.has_levels),
         "shares": _joined(axis.shares for axis in axes),
@@ -132,7 +156,7 @@ def _axes_record(axes: Sequence[Axis]) -> Record:
 def _read_axes(record: Record, inputs: Sequence[Input]) -> tuple[Axis, ...]:
     sizes = array(record, "sizes", (len(inputs), 5), np.int64).tolist()
     for own, (n_knots, n_shapes, in_pairs, direction, n_ramps) in zip(inputs, sizes, strict=True):
-        fits = 0 < in_pairs <= min(n_knots, MAX_PAIR_KNOTS) and 0 <= n_ramps <= n_shapes
+        fits = 0 < in_pairs <= min(n_knots, FINE_KNOTS) and 0 <= n_ramps <= n_shapes
         fits &= abs(direction) <= own.is_ordered
         fits &= own.is_ordered or (n_knots, n_shapes) == (len(own.levels), 0)
         require(fits, "an axis does not fit its column")
@@ -141,7 +165,9 @@ def _read_axes(record: Record, inputs: Sequence[Input]) -> tuple[Axis, ...]:
     shapes = iter(_cut(record, "shapes", [(count + 1, width) for count, width in curves]))
     shares = _cut(record, "shares", [(own[0] + 1,) for own in sizes])
     pair_knots = _cut(record, "pair_knots", [(own[2],) for own in sizes])
-    pair_shapes = _cut(record, "pair_shapes", [(2, own[2] + 1, PAIR_SHAPES) for own in sizes])
+    width = record.get("pair_width", PAIR_SHAPES)
+    require(width in (PAIR_SHAPES, FINE_SHAPES), "the pairs have an unknown number of shapes")
+    pair_shapes = _cut(record, "pair_shapes", [(2, own[2] + 1, width) for own in sizes])
     axes = tuple(
         Axis(
             next(knots) if own.is_ordered else np.arange(sizes[j][0], dtype=np.float64),
@@ -158,6 +184,32 @@ def _read_axes(record: Record, inputs: Sequence[Input]) -> tuple[Axis, ...]:
         require(rises, "a column's knots are out of order")
         require(axis.shares.min() >= 0 and axis.shares[:-1].any(), "a share is out of range")
     return axes
+
+
+def _triples_record(family: TermFamily) -> Record:
+    return {
+        "gains": family.in_triples,
+        "sizes": np.array([len(axis.triple_knots) for axis in family.axes], np.int64),
+        "knots": _joined(axis.triple_knots for axis in family.axes),
+        "shapes": _joined(axis.triple_shapes for axis in family.axes),
+    }
+
+
+def _with_triples(family: TermFamily, record: Record) -> TermFamily:
+    gains = array(record, "gains", (len(family.axes),))
+    require(
+        gains.min() >= 0 and np.count_nonzero(gains) <= MAX_IN_TRIPLES, "a gain is out of range"
+    )
+    sizes = array(record, "sizes", gains.shape, np.int64).tolist()
+    require(all(0 < size <= TRIPLE_KNOTS for size in sizes), "an axis does not fit its column")
+    knots = _cut(record, "knots", [(size,) for size in sizes])
+    require(all((own[:-1] < own[1:]).all() for own in knots), "a column's knots are out of order")
+    shapes = _cut(record, "shapes", [(size + 1, TRIPLE_SHAPES) for size in sizes])
+    axes = (
+        replace(axis, triple_knots=own, triple_shapes=values)
+        for axis, own, values in zip(family.axes, knots, shapes, strict=True)
+    )
+    return TermFamily(tuple(axes), family.gains, gains)
 
 
 def _gains_record(gains: NDArray) -> Record:
@@ -182,14 +234,20 @@ def _read_gains(record: Record, d: int) -> NDArray:
 
 
 def _by_term_record(by_term: dict[Term, NDArray]) -> Record:
-    """A curve names its column twice."""
-    terms = np.array([(term[0], term[-1]) for term in by_term], np.int64).reshape(-1, 2)
+    """A term repeats its last column, to be as long as a pair or as any triple."""
+    most = max([2, *map(len, by_term)])
+    terms = np.array([(*term, *term[-1:] * 2)[:most] for term in by_term], np.int64).reshape(
+        -1, most
+    )
     return {"terms": terms, "values": _joined(by_term.values())}
 
 
 def _read_terms(record: Record, d: int) -> list[Term]:
-    ends = array(record, "terms", (None, 2), np.int64).tolist()
-    require(all(0 <= first <= last < d for first, last in ends), "a term has no column")
+    ends = array(record, "terms", (None, None), np.int64).tolist()
+    fits = (
+        len(own) in (2, 3) and own == sorted(own) and 0 <= own[0] <= own[-1] < d for own in ends
+    )
+    require(all(fits), "a term has no column")
     terms = [tuple(dict.fromkeys(own)) for own in ends]
     require(len(set(terms)) == len(terms), "a term comes twice")
     return terms

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
-from surefit.core.kernels import histograms
+from surefit.core.kernels.term_layout import Leading, Sets
 from surefit.core.rows import Block
-from surefit.networks.additive import PAIR_SHAPES
-from surefit.solvers.additive.design import MOST_LEADING, TermDesign
+from surefit.solvers.additive.coding import MOST_LEADING
+from surefit.solvers.additive.design import TermDesign
 from surefit.solvers.group_lasso.ridge import Factors
 from surefit.solvers.linear import Cholesky, nonnegative_solve
 from surefit.solvers.newton import Curvature, subsampled_weights
@@ -92,18 +92,19 @@ class TermRidge:
         design, coding, rows = self.design, self.design.coding, self.design.problem.rows
         dtype, split = np.float32 if single else np.float64, design.n_curve_weights
         counts = np.bincount(design.owners[chosen[chosen < split]], minlength=len(coding.sizes))
-        factors = np.array([own[chosen[chosen >= split] - split] for own in design.factors])
-        sets, places = np.unique(factors // PAIR_SHAPES, return_inverse=True)
-        left, right = (PAIR_SHAPES * places.reshape(2, -1) + factors % PAIR_SHAPES).astype(
-            np.uint32
-        )
-        curves = coding.leading.astype(dtype), counts
-        pairs = sets // 2, coding.pair_shapes[sets].astype(dtype), left, right
+        factors = design.factors[:, chosen[chosen >= split] - split]
+        is_shape, (owners, ranks) = factors >= 0, np.divmod(factors, coding.widths[0])
+        used, places = np.unique(owners[is_shape], return_inverse=True)
+        np.maximum.at(widths := np.zeros(len(used), int), places, ranks[is_shape] + 1)
+        found = np.full(factors.shape, widths.sum(), np.uint32)
+        found[is_shape] = (np.cumsum(widths) - widths)[places] + ranks[is_shape]
+        wanted = Leading(coding.leading.astype(dtype), counts, (found[0], found[1], found[2]))
+        sets = coding.sets(used, dtype, widths)
 
         budget = _FEWEST_ROWS + self._rows_per_weight * len(chosen)
         total = self.curvature.totals[output]
         sample = total, np.inf if 1.5 * budget > rows.n_rows else budget
-        matrix = rows.sum(_sampled_gram, output, *sample, curves, pairs, len(chosen))
+        matrix = rows.sum(_sampled_gram, output, *sample, wanted, sets, len(chosen))
         scales = np.append(design.gains[chosen], 1) * np.sqrt(total)
         matrix = matrix * scales * scales[:, None]
         cross, total, matrix = matrix[-1, :-1], matrix[-1, -1], matrix[:-1, :-1]
@@ -196,8 +197,8 @@ def _sampled_gram(
     output: int,
     total: float,
     budget: float,
-    curves: tuple[NDArray, ...],
-    pairs: tuple[NDArray, ...],
+    wanted: Leading,
+    sets: Sets,
     width: int,
 ) -> NDArray:
     """Under the curvature over its `total`, and with the intercept last."""
@@ -205,12 +206,9 @@ def _sampled_gram(
     rows = np.flatnonzero(
         weight := subsampled_weights(weight, budget) if budget < np.inf else weight
     )
-    matrix = np.zeros((width + 1, width + 1), curves[0].dtype)
+    matrix = np.zeros((width + 1, width + 1), sets.shapes.dtype)
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         own = rows[start : start + _ROWS_AT_ONCE]
-        codes, part = features.codes[own], np.empty((len(own), width + 1), matrix.dtype)
-        histograms.leading_features(
-            codes, features.layout, np.sqrt(weight[own]), curves, pairs, part
-        )
+        part = features.leading(own, np.sqrt(weight[own]), wanted, sets)
         matrix += part.T @ part
     return matrix

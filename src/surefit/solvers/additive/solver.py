@@ -1,9 +1,9 @@
-"""The best additive network of a family, by column generation over its pairs.
+"""The best additive network of a family, by column generation over its pairs and triples.
 
     minimise  loss(b + sum_S features_S W_S) + alpha * sum_S |W_S|,    with ramps' weights >= 0
 
-Every column is always in the group lasso. A pair joins it when its price passes alpha, and leaves
-when its weights fall to zero. Pricing covers all pairs, so each round bounds the optimum.
+Every column is always in the group lasso. A pair or triple joins it when its price passes alpha,
+and leaves when its weights fall to zero. Pricing covers them all, so each round bounds the optimum.
 """
 
 from dataclasses import replace
@@ -16,15 +16,16 @@ from surefit.certificates.dual_point import dual_value, propose_dual, shrinkage
 from surefit.core.losses import Loss
 from surefit.core.problem import Problem
 from surefit.core.rows import Block
-from surefit.networks.additive import AdditiveNetwork
-from surefit.solvers.additive.design import Coding, TermDesign, pair_prices
+from surefit.networks.additive import AdditiveNetwork, Term
+from surefit.solvers.additive.coding import Coding
+from surefit.solvers.additive.design import TermDesign, product_prices
 from surefit.solvers.additive.preconditioner import TermFactor, TermRidge
 from surefit.solvers.group_lasso.ridge import Factors
 from surefit.solvers.group_lasso.solver import GroupLasso, Iterate
 from surefit.solvers.newton import Curvature
 from surefit.solvers.stopping import ColumnGeneration, Monitor
 
-_FEWEST_NEW = 16  # A round adds up to this many pairs, or as many as are in use.
+_FEWEST_NEW = {2: 16, 3: 8}  # A round adds up to this many terms, or as many as are in use.
 _STEPS_PER_ROUND = 10
 _NARROWING = 3.0
 
@@ -69,7 +70,7 @@ def _first(factors: Factors) -> TermFactor:
     return factor
 
 
-class PairGeneration(ColumnGeneration[NDArray]):
+class TermGeneration(ColumnGeneration[list[Term]]):
     """Improves `start` within its family, on rows that have been coded. `network` is the result.
 
     The bound is always that of the network's own residuals, so the network is its own witness.
@@ -87,13 +88,13 @@ class PairGeneration(ColumnGeneration[NDArray]):
     ) -> None:
         super().__init__(monitor, np.inf)
         self.problem, self.coding, self.network = problem, coding, start
-        self.smoothing, self._unit_prices = 0.0, np.zeros(0)
-        self._priced: NDArray | None = None
+        self.smoothing = 0.0
+        self._priced: dict[bytes, NDArray] = {}
         self._evaluate()
         self.roughly_smoothed()
 
     def _evaluate(self) -> None:
-        self.design, self._priced = self._design_with(np.zeros((0, 2), int)), None
+        self.design, self._priced = self._design_with([]), {}
         self.design.move_to(self.design.weights_of(self.network), self.network.output_bias)
 
     def roughly_smoothed(self) -> TermDesign:
@@ -105,9 +106,10 @@ class PairGeneration(ColumnGeneration[NDArray]):
             self._evaluate()
         return self.design
 
-    def aim_at(self, alpha: float, gains: NDArray) -> None:
+    def aim_at(self, alpha: float, gains: NDArray, in_triples: NDArray | None) -> None:
         """Go on from the same function, under another penalty."""
-        self.problem, self.network = self.problem.varied(alpha), self.network.with_gains(gains)
+        self.problem = self.problem.varied(alpha)
+        self.network = self.network.with_gains(gains, in_triples)
 
     def advance(self, n_steps: int) -> None:
         """A rough solve, for a path."""
@@ -115,40 +117,44 @@ class PairGeneration(ColumnGeneration[NDArray]):
         self.improve(self.price(), self.monitor.tol, n_steps * (3 if self.smoothing else 1))
 
     def run(self) -> Self:
-        self.design = self._design_with(np.zeros((0, 2), int))
+        self.design = self._design_with([])
         self.measure()
         return super().run()
 
-    def pair_prices(self, pairs: NDArray) -> NDArray:
-        """At unit gain. They are kept until the network changes."""
-        if self._priced is None or not np.array_equal(self._priced, pairs):
+    def unit_prices(self, terms: NDArray) -> NDArray:
+        """Of pairs or of triples, at unit gain. They are kept until the network changes."""
+        if (key := bytes(terms.shape[1]) + terms.tobytes()) not in self._priced:
             propose_dual(self.problem)
-            self._priced = pairs
-            self._unit_prices = pair_prices(self.problem, self.coding, pairs, "dual")
-        return self._unit_prices
+            self._priced[key] = product_prices(self.problem, self.coding, terms, "dual")
+        return self._priced[key]
 
-    def _open_prices(self) -> tuple[NDArray, NDArray]:
-        """The pairs that are allowed and not in use, with their prices."""
-        family, used = self.network.family, np.array(self.network.pairs, int).reshape(-1, 2)
-        pairs, places = family.pairs, [len(family.axes), 1]
-        is_open = ~np.isin(pairs @ places, used @ places, kind="table")
-        if not is_open.any():
-            return pairs[:0], np.zeros(0)
-        return pairs[is_open], (family.gains[*pairs.T] * self.pair_prices(pairs))[is_open]
+    def _open_prices(self, order: int) -> tuple[NDArray, NDArray]:
+        """The terms of this order that are allowed and not in use, with their prices."""
+        family, used = self.network.family, np.array(self.network.terms(order), int)
+        terms, places = family.allowed(order), len(family.axes) ** np.arange(order)
+        if len(terms) == len(used):
+            return terms[:0], np.zeros(0)
+        is_open = ~np.isin(terms @ places, used.reshape(-1, order) @ places)
+        return terms[is_open], (family.gains_of(terms.T) * self.unit_prices(terms))[is_open]
 
-    def price(self) -> NDArray:
-        pairs, prices = self._open_prices()
-        wanted = np.flatnonzero(prices > self.problem.alpha)
-        most = max(_FEWEST_NEW, len(self.network.pairs))
-        return pairs[wanted[np.argsort(-prices[wanted], kind="stable")[:most]]]
+    def price(self) -> list[Term]:
+        found: list[Term] = []
+        for order in (2, 3):
+            terms, prices = self._open_prices(order)
+            wanted = np.flatnonzero(prices > self.problem.alpha)
+            most = max(_FEWEST_NEW[order], len(self.network.terms(order)))
+            found += map(
+                tuple, terms[wanted[np.argsort(-prices[wanted], kind="stable")[:most]]].tolist()
+            )
+        return found
 
-    def solve(self, columns: NDArray) -> None:
-        # While pairs are still joining, a rough solve finds the next ones just as well.
+    def solve(self, columns: list[Term]) -> None:
+        # While terms are still joining, a rough solve finds the next ones just as well.
         gap = (1 - self.lower_bound / self.objective) * (len(columns) > 0 or self.smoothing > 0)
         self.improve(columns, max(0.5 * self.monitor.tol, 0.03 * gap), _STEPS_PER_ROUND)
 
-    def improve(self, columns: NDArray, tol: float, max_iter: int) -> None:
-        """Newton steps on all columns, the pairs in use and these. They prove nothing yet."""
+    def improve(self, columns: list[Term], tol: float, max_iter: int) -> None:
+        """Newton steps on all columns, the other terms in use and these. They prove nothing yet."""
         self.design = design = self._design_with(columns)
         if not design.shape[0]:  # No column varies.
             self.network = replace(self.network, output_bias=design.problem.best_constant)
@@ -157,18 +163,17 @@ class PairGeneration(ColumnGeneration[NDArray]):
         monitor = replace(self.monitor.for_subproblem(tol), max_iter=max_iter)
         start = design.weights_of(self.network), self.network.output_bias
         point = TermLasso(design, monitor, start).run().point
-        self.network, self._priced = design.network(point.W, point.intercept), None
+        self.network, self._priced = design.network(point.W, point.intercept), {}
 
     def measure(self) -> bool:
         problem = self.problem
         propose_dual(problem)
         in_design = self.design.prices(self.design.correlate("dual")[0])
-        shrink = shrinkage(
-            problem.alpha, np.append(in_design, self._open_prices()[1]).max(initial=0)
-        )
+        prices = np.concatenate([in_design, *(self._open_prices(order)[1] for order in (2, 3))])
+        shrink = shrinkage(problem.alpha, prices.max(initial=0))
         self.objective = self._objective(problem.loss)
         self.lower_bound = max(dual_value(problem, shrink), 0.0)
-        self.note = f", {len(self.network.pairs)} pairs"
+        self.note = f", {len(self.network.terms(2))} pairs"
         return False
 
     def step(self) -> bool:
@@ -186,10 +191,10 @@ class PairGeneration(ColumnGeneration[NDArray]):
     def _objective(self, loss: Loss) -> float:
         return float(self.problem.rows.sum(_loss, loss)) + self.problem.alpha * self.network.penalty
 
-    def _design_with(self, new: NDArray) -> TermDesign:
-        pairs = np.vstack([np.array(self.network.pairs, int).reshape(-1, 2), new])
+    def _design_with(self, new: list[Term]) -> TermDesign:
+        products = [*self.network.terms(2), *self.network.terms(3), *new]
         problem = self.problem.varied(self.problem.alpha, self.smoothing)
-        return TermDesign(problem, self.network.family, self.coding, pairs)
+        return TermDesign(problem, self.network.family, self.coding, products)
 
 
 def _loss(block: Block, loss: Loss) -> float:

@@ -31,6 +31,7 @@ Callback = Callable[[int, NDArray], bool | None]
 Update = Callable[[NDArray, NDArray, float, int], None]
 
 _SQUARE_DECAY, _EPSILON = 0.999, 1e-8
+_FLUSH_PERIOD, _FLUSH_MARGIN = 16, 100.0  # Subnormal numbers are slow, so tiny ones become zero.
 
 # For `OrthogonalMomentum`.
 _MOMENTUM = np.float32(0.93)
@@ -43,7 +44,8 @@ class Recipe:
     """An epoch is one pass over the rows, so one step if `batch_size` is None.
 
     The rate rises linearly over the share `warmup` of the steps. `momentum` is also Adam's first
-    decay rate. The updates are those of torch's optimisers.
+    decay rate. The updates are those of torch's optimisers. Adam also has one that is not
+    compiled, for short runs.
     """
 
     method: str
@@ -53,6 +55,7 @@ class Recipe:
     schedule: str = "cosine"
     warmup: float = 0.0
     momentum: float = 0.9
+    is_compiled: bool = True
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
@@ -125,7 +128,8 @@ def _batches(n_rows: int, count: int, rng: np.random.Generator | None) -> Sequen
 
 
 def _updater(recipe: Recipe, x: NDArray, decay: float, n_decayed: int) -> Update:
-    from surefit.core.kernels import updates  # Late: it loads numba.
+    if recipe.is_compiled:
+        from surefit.core.kernels import updates  # Late: it loads numba.
 
     mean, square = _aligned_copy(0 * x), _aligned_copy(0 * x)
     # A product of three weights above the floor is still a normal number.
@@ -142,7 +146,26 @@ def _updater(recipe: Recipe, x: NDArray, decay: float, n_decayed: int) -> Update
         constants = [rate, 1 - momentum, 1 - _SQUARE_DECAY, _EPSILON * root, floor, decay]
         updates.adam(x, gradient, mean, square, np.array(constants, x.dtype), n_decayed)
 
-    return adam if recipe.method == "adam" else heavy_ball
+    def plain_adam(x: NDArray, gradient: NDArray, rate: float, count: int) -> None:
+        """Its `mean` and `square` are sums, which saves passes over the weights."""
+        step = x * decay
+        step[n_decayed:] = 0
+        step += gradient
+        np.add(np.multiply(mean, momentum, out=mean), step, out=mean)
+        np.add(
+            np.multiply(square, _SQUARE_DECAY, out=square), np.square(step, out=step), out=square
+        )
+        root = math.sqrt((1 - _SQUARE_DECAY**count) / (1 - _SQUARE_DECAY))
+        np.add(np.sqrt(square, out=step), _EPSILON * root, out=step)
+        np.divide(mean, step, out=step)
+        x -= np.multiply(step, rate * root * (1 - momentum) / (1 - momentum**count), out=step)
+        if not count % _FLUSH_PERIOD:
+            for own in x, mean:
+                own *= np.abs(own) > _FLUSH_MARGIN * floor
+
+    if recipe.method != "adam":
+        return heavy_ball
+    return adam if recipe.is_compiled else plain_adam
 
 
 class OrthogonalMomentum:

@@ -4,18 +4,21 @@
 
 The rounds stop short of convergence on purpose. A converged network is sparser and fits the noise
 better, and its error on new rows is higher.
+
+A small table's rows are a plain float32 matrix that ends in a column of ones, and NumPy trains on
+it. Other tables come as `LookupRows`, for compiled kernels.
 """
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.core.kernels.growth.lookup_layer import WIDTH_STEP, LookupLayer, LookupRows, in_slabs
-from surefit.core.kernels.losses import batch_gradient
-from surefit.core.losses import Loss, SquaredError
+from surefit.core.kernels.growth.lookup_rows import WIDTH_STEP, LookupRows, in_slabs
+from surefit.core.losses import Loss
 from surefit.core.rows import Rows
 from surefit.core.rows.arrays import aligned_zeros
 from surefit.core.runtime.deadline import Deadline
@@ -28,6 +31,44 @@ _FADED = 0.02  # Of the mean strength.
 _SEED_LENGTHS = 0.05, 0.3  # The least that later seeds have, and that of the first.
 _SEED_SHARE = 0.3  # A seed's length over a neuron's, and its output's length over its own.
 _SEED_BIAS = 0.4
+
+
+class DenseLayer:
+    """See `LookupLayer`."""
+
+    def __init__(self, rows: NDArray, gains: NDArray) -> None:
+        self._rows = rows * np.append(gains, np.float32(1))
+
+    def outputs(self, chosen: NDArray, hidden: NDArray, output: NDArray) -> NDArray:
+        self._batch = self._rows.take(chosen, axis=0)
+        sums = self._batch @ hidden
+        self._is_on = sums > 0
+        self._activations = np.multiply(sums, self._is_on, out=sums)
+        return (self._activations @ output.mT).sum(axis=0)
+
+    def pull_back(
+        self, Z: NDArray, output: NDArray, to_hidden: NDArray, to_output: NDArray
+    ) -> None:
+        np.matmul(Z.T, self._activations, out=to_output)
+        gradients = Z * output if Z.shape[1] == 1 else Z @ output
+        gradients *= self._is_on
+        np.matmul(self._batch.T, gradients, out=to_hidden)
+
+
+def _layer(rows: LookupRows | NDArray, gains: NDArray, width: int, most_rows: int) -> Any:
+    if not isinstance(rows, LookupRows):
+        return DenseLayer(rows, gains)
+    from surefit.core.kernels.growth.lookup_layer import LookupLayer  # Late: it loads numba.
+
+    return LookupLayer(rows, gains, width, most_rows)
+
+
+def _batch_gradient(
+    loss: Loss, Y: NDArray, weight: NDArray, batch: NDArray, F: NDArray, bias: NDArray, out: NDArray
+) -> None:
+    """See the kernel `batch_gradient`."""
+    F[:] = loss.evaluate(F + bias, Y[batch], weight[batch, None] / -len(batch))[1]
+    F.sum(axis=0, out=out)
 
 
 @dataclass(frozen=True)
@@ -84,9 +125,9 @@ class LookupWeights:
         kept = self.in_use
         return ReLUNetwork(hidden[:-1, kept], hidden[-1, kept], output[:, kept].T, intercept)
 
-    def outputs(self, rows: LookupRows, chosen: NDArray) -> NDArray:
+    def outputs(self, rows: LookupRows | NDArray, chosen: NDArray) -> NDArray:
         hidden, output, intercept = self.slabs(self.by_slab(self.weights))
-        layer = LookupLayer(rows, self.gains, self.width, _MOST_BATCH_ROWS)
+        layer = _layer(rows, self.gains, self.width, _MOST_BATCH_ROWS)
         batches = np.split(chosen, range(_MOST_BATCH_ROWS, len(chosen), _MOST_BATCH_ROWS))
         outputs = [layer.outputs(batch, hidden, output) + intercept for batch in batches]
         return np.concatenate(outputs, dtype=np.float64)
@@ -106,7 +147,7 @@ class LookupWeights:
 class LookupTrainer:
     """`Y` (n, c) holds the coded targets, and `spreads` the inputs' standard deviations."""
 
-    rows: LookupRows
+    rows: LookupRows | NDArray
     spreads: NDArray
     Y: NDArray
     loss: Loss
@@ -154,13 +195,19 @@ class _LookupRound(MinibatchRound[LookupWeights]):
         self.n_rows = n = len(self._used)
         n_batches = max(round(n / schedule.batch_rows), -(-n // _MOST_BATCH_ROWS))
         batch_rows, epochs = -(-n // n_batches), math.ceil(schedule.steps / n_batches)
-        self.recipe = Recipe("adam", schedule.rate, epochs, batch_rows, warmup=0.05)
-        self.decay = min(alpha, 1e6), len(start.weights) - len(start.parts()[2])
-        self._layer = LookupLayer(trainer.rows, start.gains, start.width, batch_rows)
-        scale = (weight / weight[self._used].mean()).astype(np.float32)
-        self._loss_gradient = partial(
-            batch_gradient, trainer.loss.compiled_form(), trainer.Y, scale
+        is_compiled = isinstance(trainer.rows, LookupRows)
+        self.recipe = Recipe(
+            "adam", schedule.rate, epochs, batch_rows, warmup=0.05, is_compiled=is_compiled
         )
+        self.decay = min(alpha, 1e6), len(start.weights) - len(start.parts()[2])
+        self._layer = _layer(trainer.rows, start.gains, start.width, batch_rows)
+        scale = (weight / weight[self._used].mean()).astype(np.float32)
+        self._loss_gradient = partial(_batch_gradient, trainer.loss, trainer.Y, scale)
+        if is_compiled:
+            from surefit.core.kernels.losses import batch_gradient
+
+            form = trainer.loss.compiled_form()
+            self._loss_gradient = partial(batch_gradient, form, trainer.Y, scale)
         self._gradient = aligned_zeros(start.weights.shape, np.float32)
         self._gradient_parts = start.slabs(self._gradient)
 
@@ -192,22 +239,3 @@ class _LookupRound(MinibatchRound[LookupWeights]):
         if not finished and self.start.in_use.any():
             return self.start
         return replace(self.start, weights=self.start.by_input(x))
-
-
-@cache
-def load_kernels() -> None:
-    """Take one step on two rows, so that compiling does not use up a fit's time."""
-    rows = LookupRows(
-        dense=np.ones((2, 2), np.float32),
-        nodes=np.zeros((2, 0), np.int32),
-        fractions=np.zeros((2, 0), np.float32),
-        links=np.zeros((0, 3), np.int64),
-        shares=np.zeros((0, 2), np.float32),
-        means=np.zeros(0, np.float32),
-        ends=np.zeros(0, np.int64),
-        blanks=np.zeros(0, np.int64),
-    )
-    one, weight = np.ones(1), np.ones(2)
-    trainer = LookupTrainer(rows, one, np.ones((2, 1)), SquaredError(), np.random.default_rng(0))
-    start = trainer.empty(one, WIDTH_STEP, weight)
-    trainer.train(start, weight, 1.0, AdamSchedule(1, 2, 0.01), Deadline())

@@ -8,50 +8,18 @@ Neurons are taken a *slab* of 64 at a time, and each slab's weights lie together
 whole layer would not fit in the cache.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from surefit.core.kernels.compiling import kernel
+from surefit.core.kernels.growth.lookup_rows import WIDTH_STEP, LookupRows
 from surefit.core.kernels.simd import load, splat, store, total, where_positive
 from surefit.core.rows.arrays import aligned_zeros
 
-WIDTH_STEP = 64  # Four vectors of neurons share each lookup.
 _LANES = 16
 _ZERO, _ONE = np.float32(0), np.float32(1)
-
-
-@dataclass(frozen=True, eq=False)
-class LookupRows:
-    """n rows with k dense inputs, and then D inputs that come from L columns of lookups.
-
-    `dense` (n, k + 1) ends in a column of ones. A row lies at `fractions` (n, L) of the way from
-    its `nodes` (n, L) to the next ones. Nodes are numbered from k + 1.
-
-    Input i sets the node `links[i, 0]`: to its own weight, plus `shares[i]` of the two earlier
-    nodes `links[i, 1:]`. It is then centred by `means[i]`. Column l has the inputs up to `ends[l]`,
-    and its last node, `blanks[l]`, is the cell that is 0 in all of them.
-    """
-
-    dense: NDArray
-    nodes: NDArray
-    fractions: NDArray
-    links: NDArray
-    shares: NDArray
-    means: NDArray
-    ends: NDArray
-    blanks: NDArray
-
-    @property
-    def n_nodes(self) -> int:
-        return int(self.blanks[-1]) + 1 if len(self.blanks) else self.dense.shape[1]
-
-
-def in_slabs(matrix: NDArray) -> NDArray:
-    """A view of `matrix` (k, width) as (slabs, k, 64)."""
-    return matrix.reshape(len(matrix), -1, WIDTH_STEP).swapaxes(0, 1)
 
 
 class LookupLayer:

@@ -6,12 +6,22 @@ scale halfway between the rank and the z-score. Each shape is centred, and they 
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from surefit.estimators.tabular.encoding.columns import choose_knots
-from surefit.networks.additive import MAX_PAIR_KNOTS, PAIR_SHAPES, Axis, node_sums
+from surefit.networks.additive import (
+    FINE_KNOTS,
+    FINE_SHAPES,
+    PAIR_KNOTS,
+    PAIR_SHAPES,
+    TRIPLE_KNOTS,
+    TRIPLE_SHAPES,
+    Axis,
+    node_sums,
+)
 
 MAX_KNOTS = 48
 
@@ -26,22 +36,44 @@ _NEGLIGIBLE = 1e-9
 _TREND_REACH = 2.0  # In spans of the training times.
 
 
-def level_axis(x: NDArray, weight: NDArray, n_levels: int) -> Axis:
+class Detail(NamedTuple):
+    """Whether a column has the finer grid in pairs, and a grid for triples."""
+
+    is_fine: bool = False
+    has_triples: bool = False
+
+    @property
+    def pair_knots(self) -> int:
+        return FINE_KNOTS if self.is_fine else PAIR_KNOTS
+
+    def in_pairs(self, own: NDArray, beside: NDArray) -> NDArray:
+        width = FINE_SHAPES if self.is_fine else PAIR_SHAPES
+        return np.stack([_first(own, width), _first(beside, width)])
+
+
+def level_axis(x: NDArray, weight: NDArray, n_levels: int, detail: Detail) -> Axis:
     """For levels without an order, the commonest first."""
     knots = np.arange(n_levels, dtype=np.float64)
     shares = _shares(knots, x, weight)
-    pair_knots = knots[:MAX_PAIR_KNOTS]
-    own = np.append(shares[: len(pair_knots)], shares[len(pair_knots) :].sum())
     is_lone = n_levels == 1  # Then it differs only from the levels that count as missing.
-    shapes = _root(np.eye(len(own)), own, is_lone)
+
+    def on_grid(count: int) -> tuple[NDArray, NDArray]:
+        own = np.append(shares[:-1][:count], shares[min(count, n_levels) :].sum())
+        return own, _root(np.eye(len(own)), own, is_lone)
+
+    own, shapes = on_grid(detail.pair_knots)
     # The commonest levels, and one for the rest.
-    hats = np.eye(PAIR_SHAPES)[np.arange(len(pair_knots)).clip(max=PAIR_SHAPES - 2)]
-    pair_shapes = _padded(shapes, _with_missing(hats, own, is_lone))
-    return Axis(knots, shares, None, pair_knots, pair_shapes)
+    hats = np.eye(PAIR_SHAPES)[np.arange(len(own) - 1).clip(max=PAIR_SHAPES - 2)]
+    pair_shapes = detail.in_pairs(shapes, _with_missing(hats, own, is_lone))
+    axis = Axis(knots, shares, None, knots[: detail.pair_knots], pair_shapes)
+    if not detail.has_triples:
+        return axis
+    shapes = _first(on_grid(TRIPLE_KNOTS)[1], TRIPLE_SHAPES)
+    return replace(axis, triple_knots=knots[:TRIPLE_KNOTS], triple_shapes=shapes)
 
 
 def curve_axis(
-    x: NDArray, weight: NDArray, direction: int, n_levels: int = 0, *, is_time: bool = False
+    x: NDArray, weight: NDArray, direction: int, n_levels: int, detail: Detail, *, is_time: bool
 ) -> Axis:
     """For numbers, or for the positions of ordered levels."""
     knots = np.arange(n_levels, dtype=np.float64)
@@ -52,7 +84,12 @@ def curve_axis(
     has_missing = int(np.isnan(x).sum()) > 1
     shares = _shares(knots, x, weight)
     line, scale = _scales(knots, shares[:-1], np.inf if is_time else _SOFT_LIMIT)
-    kept = _evenly(len(knots), MAX_PAIR_KNOTS)
+
+    def on_grid(kept: NDArray) -> NDArray:
+        own = _shares(knots[kept], x, weight)
+        return _root(_covariance(line[kept], scale[kept], own, _IN_PAIR), own, has_missing)
+
+    kept = _evenly(len(knots), detail.pair_knots)
     pair_shares = _shares(knots[kept], x, weight)
     if direction:
         shapes = _centred_ramps(direction * _ramps(scale, len(knots)), shares, has_missing)
@@ -63,14 +100,18 @@ def curve_axis(
         parts = np.multiply(_CURVE, [_TREND if is_time and len(knots) > 2 else 1, 1, 1])
         shapes = _root(_covariance(line, scale, shares, parts), shares, has_missing)
         shapes *= np.sqrt(parts.sum() / sum(_CURVE))
-        covariance = _covariance(line[kept], scale[kept], pair_shares, _IN_PAIR)
-        own = _root(covariance, pair_shares, has_missing)
+        own = on_grid(kept)
         peaks = scale[kept][_evenly(len(kept), PAIR_SHAPES - 1)]
         hats = np.column_stack([np.interp(scale[kept], peaks, e) for e in np.eye(len(peaks))])
         beside = _with_missing(hats, pair_shares, has_missing)
     n_ramps = abs(direction) * (len(knots) - 1)
-    shapes, pair_shapes = as_stored(shapes), _padded(own, beside)
-    return Axis(knots, shares, shapes, knots[kept], pair_shapes, direction, n_ramps)
+    in_pairs = knots[kept], detail.in_pairs(own, beside)
+    axis = Axis(knots, shares, as_stored(shapes), *in_pairs, direction, n_ramps)
+    if not detail.has_triples:
+        return axis
+    kept = _evenly(len(knots), TRIPLE_KNOTS)
+    shapes = _first(on_grid(kept), TRIPLE_SHAPES)
+    return replace(axis, triple_knots=knots[kept], triple_shapes=shapes)
 
 
 def trend_slope(axis: Axis, values: NDArray, last: float, half_life: float) -> NDArray:
@@ -188,9 +229,9 @@ def _with_missing(values: NDArray, shares: NDArray, has_missing: bool) -> NDArra
     return shapes
 
 
-def _padded(own: NDArray, beside: NDArray) -> NDArray:
-    own = own[:, :PAIR_SHAPES]
-    return as_stored(np.stack([np.pad(own, ((0, 0), (0, PAIR_SHAPES - own.shape[1]))), beside]))
+def _first(shapes: NDArray, count: int) -> NDArray:
+    """Padded with zeros, if they are fewer."""
+    return as_stored(np.pad(shapes[:, :count], ((0, 0), (0, max(count - shapes.shape[1], 0)))))
 
 
 def as_stored(values: NDArray) -> NDArray:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from surefit.core.rows import Block
 from surefit.networks.additive import AdditiveNetwork, Term
 from surefit.solvers.additive.preconditioner import TermFactor, TermRidge
-from surefit.solvers.additive.solver import PairGeneration
+from surefit.solvers.additive.solver import TermGeneration
 from surefit.solvers.newton import Curvature
 
 _DRAWS, _MOST_DRAWN = 400, 2**23
@@ -23,7 +23,7 @@ _NORMAL_QUANTILE = 1.96
 
 
 def curve_bands(
-    solver: PairGeneration, network: AdditiveNetwork, copies: NDArray | None
+    solver: TermGeneration, network: AdditiveNetwork, copies: NDArray | None
 ) -> dict[Term, NDArray]:
     """Their half-widths, (nodes, c). If equal rows were merged, `copies` counts each one's."""
     design = solver.roughly_smoothed()

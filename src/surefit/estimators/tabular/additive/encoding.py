@@ -1,8 +1,9 @@
 """The first stage of an additive fit: the table's axes, and the arguments that name columns."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import comb
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from surefit.core.rows.blocks import MAX_BLOCK_ROWS, Rows
 from surefit.core.rows.windows import Window
 from surefit.core.runtime.arguments import is_count
 from surefit.core.runtime.errors import InputError, TooLarge
-from surefit.estimators.tabular.additive.axes import curve_axis, level_axis
+from surefit.estimators.tabular.additive.axes import Detail, curve_axis, level_axis
 from surefit.estimators.tabular.additive.sampling import Sample
 from surefit.estimators.tabular.encoding.cells import Kind, Name, order_of
 from surefit.estimators.tabular.encoding.columns import (
@@ -26,12 +27,12 @@ from surefit.estimators.tabular.encoding.columns import (
     fit_column,
 )
 from surefit.estimators.tabular.encoding.encoder import CONSTANT
-from surefit.estimators.tabular.encoding.schema import ColumnSummary, TrainingSchema
+from surefit.estimators.tabular.encoding.schema import TrainingSchema
 from surefit.estimators.tabular.encoding.training_data import TrainingData
 from surefit.estimators.tabular.prediction.additive import Input, Response, input_matrix
 from surefit.estimators.tabular.selection.validation import HeldOutRows, Validation
 from surefit.networks.additive import Axis
-from surefit.solvers.additive.design import Coding, code_rows
+from surefit.solvers.additive.coding import Coding, code_rows
 
 MAX_LEVELS = 100_000
 MAX_PAIRED_COLUMNS = 1_000
@@ -42,18 +43,33 @@ _MOST_PAIR_CELLS = 1e12  # Pairs times rows times outputs.
 class AdditiveTable:
     """The distinct rows as the network's X, with an input and an axis for each of its columns.
 
-    `allowed` (d, d) marks the pairs that may be used, above its diagonal.
+    `allowed` (d, d) marks the pairs that may be used, above its diagonal. `directions` are those of
+    the monotone columns.
     """
 
     data: TrainingData
     inputs: tuple[Input, ...]
-    axes: tuple[Axis, ...]
     X: NDArray
     allowed: NDArray
+    directions: Mapping[Name, int]
+    is_compiled: bool
+    detail: Detail = field(default_factory=Detail)
+
+    @cached_property
+    def axes(self) -> tuple[Axis, ...]:
+        return tuple(map(self._axis, self.inputs, self.X.T))
+
+    def _axis(self, own: Input, x: NDArray) -> Axis:
+        weight, n_levels = self.data.weight, len(own.levels)
+        if not own.is_ordered:
+            return level_axis(x, weight, n_levels, self.detail)
+        direction = self.directions.get(own.label, 0)
+        is_time = own.label == self.data.schema.time_column
+        return curve_axis(x, weight, direction, n_levels, self.detail, is_time=is_time)
 
     @cached_property
     def coding(self) -> Coding:
-        return Coding(self.axes)
+        return Coding(self.axes, is_compiled=self.is_compiled)
 
     @property
     def time(self) -> int | None:
@@ -65,10 +81,7 @@ class AdditiveTable:
     def schema(self, response: Response) -> TrainingSchema:
         """With a field for each column that the model reads."""
         schema = self.data.schema.with_encodings(each.column for each in self.inputs)
-        fields = schema.fields | dict.fromkeys(response.columns, ColumnSummary(Kind.NUMBER))
-        return replace(
-            schema, fields={name: fields[name] for name in schema.names if name in fields}
-        )
+        return schema.with_numbers(response.columns)
 
     def targets(self, response: Response, weight: NDArray) -> tuple[NDArray, NDArray]:
         data = self.data
@@ -84,14 +97,37 @@ class AdditiveTable:
         return Problem(rows, response.training_loss, 1.0, fit_intercept=True)
 
 
+class Reading(NamedTuple):
+    """A table that has been checked, sampled if it is long, and split."""
+
+    sample: Sample
+    data: TrainingData
+    responses: list[Response]
+    validations: list[Validation]
+    directions: dict[Name, int]
+    interactions: Any
+
+    def plan(self, *, widen: bool) -> "Plan":
+        uses_id, interactions = len(self.validations) > 1, self.interactions
+        data = self.data if uses_id else self.validations[0].data
+        table = encode_axes(data, self.sample, self.directions, interactions, uses_id=uses_id)
+        most_pairs = None if isinstance(interactions, str | list) else int(interactions)
+        may_widen = widen and interactions == "auto" and not self.directions
+        return Plan(self.sample, table, self.responses, self.validations, most_pairs, may_widen)
+
+
 class Plan(NamedTuple):
-    """What the first stage settles. The held-out rows choose among the `responses`."""
+    """What the first stage settles. The held-out rows choose among the `responses`.
+
+    With `may_widen` they may also choose finer pairs, and triples.
+    """
 
     sample: Sample
     table: AdditiveTable
     responses: list[Response]
     validations: list[Validation]
     most_pairs: int | None
+    may_widen: bool
 
     @property
     def held_outs(self) -> list[HeldOutRows]:
@@ -177,20 +213,9 @@ def encode_axes(
         [own for own, keep in zip(inputs, varies, strict=True) if keep],
         X.compress(varies, 1),
     )
-    axes = tuple(
-        curve_axis(
-            x,
-            data.weight,
-            directions.get(own.label, 0),
-            len(own.levels),
-            is_time=own.label == data.schema.time_column,
-        )
-        if own.is_ordered
-        else level_axis(x, data.weight, len(own.levels))
-        for own, x in zip(inputs, X.T, strict=True)
-    )
     allowed = _allowed_pairs(interactions, inputs, data.schema.names)
-    return AdditiveTable(data, tuple(inputs), axes, X, allowed)
+    is_compiled = not (sample.is_all and data.is_small)
+    return AdditiveTable(data, tuple(inputs), X, allowed, directions, is_compiled)
 
 
 def _allowed_pairs(interactions: Any, inputs: list[Input], names: list[Name]) -> NDArray:
@@ -224,14 +249,17 @@ def checked_interactions(given: Any, names: list[Name], n_cells: int) -> Any:
         raise InputError(
             f'interactions={given!r:.60}. Give "auto", the most pairs to use, or a list of pairs.'
         )
-    n_pairs = n_columns * (n_columns - 1) // 2
-    if n_columns > MAX_PAIRED_COLUMNS or n_pairs * n_cells > _MOST_PAIR_CELLS:
+    if not can_price_pairs(n_columns, n_cells):
         raise TooLarge(
-            f"{n_columns:,} columns make {n_pairs:,} pairs, which are too many to price: the "
+            f"{n_columns:,} columns make {comb(n_columns, 2):,} pairs, too many to price: the "
             f"limits are {MAX_PAIRED_COLUMNS:,} columns, and {_MOST_PAIR_CELLS:.0e} pairs times "
             "rows. Pass interactions=0, or a list of the pairs to allow."
         )
     return given
+
+
+def can_price_pairs(n_columns: int, n_cells: int) -> bool:
+    return n_columns <= MAX_PAIRED_COLUMNS and comb(n_columns, 2) * n_cells <= _MOST_PAIR_CELLS
 
 
 def checked_directions(monotone: Any, names: list[Name]) -> dict[Name, int]:

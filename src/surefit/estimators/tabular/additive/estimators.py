@@ -21,8 +21,7 @@ from surefit.core.losses import (
 from surefit.core.rows.arrays import is_dask
 from surefit.core.rows.parts import Parts
 from surefit.core.runtime.arguments import check_choice, check_positive, on_host
-from surefit.core.runtime.deadline import Deadline, interruptible, progress
-from surefit.core.runtime.threads import one_blas_thread, own_threads
+from surefit.core.runtime.deadline import Deadline, Report
 from surefit.core.runtime.validation import warn_if_indexes_differ
 from surefit.estimators.tabular.additive import encoding, fitting
 from surefit.estimators.tabular.additive.choosing import ENOUGH_HELD_OUT, Choice, choose_penalty
@@ -39,16 +38,15 @@ from surefit.estimators.tabular.encoding.training_data import (
 from surefit.estimators.tabular.prediction.additive import AdditivePredictor, Response
 from surefit.estimators.tabular.selection.validation import names_its_splits, plan_validation
 from surefit.estimators.tabular.table_model import (
+    SEARCH_SHARE,
     TableClassifier,
     TableModel,
     TableRegressor,
-    allowed_threads,
     warn_if_unfinished,
 )
 from surefit.networks.additive import AdditiveNetwork
 from surefit.solvers.stopping import Monitor
 
-_SEARCH_SHARE = 0.6  # Of the time that is left after encoding.
 _MOST_ROUNDS = 200
 _CALLER = 3  # The `stacklevel` of whoever called `fit`, from one of its steps.
 _LEAST_SKEW = 0.3  # Below it, a log link is not worth a try.
@@ -60,6 +58,7 @@ class AdditiveEstimator(TableModel[AdditivePredictor]):
     """Encodes a raw table, chooses the penalty on held-out rows, and solves on all of them."""
 
     interactions: Any = "auto"
+    widen: bool = False
     monotone: Any = None
     offset: Any = None
     tol: float = 1e-4
@@ -86,33 +85,35 @@ class AdditiveEstimator(TableModel[AdditivePredictor]):
         self
             Fitted. A fit that fails leaves an earlier one whole.
         """
-        (alpha, seed), tol = self._checked_alpha_and_seed(), check_positive("tol", self.tol)
-        seed, deadline = 0 if self.random_state is None else seed, Deadline(self.max_time)
+        (alpha, seed), deadline = self._checked_alpha_and_seed(), Deadline(self.max_time)
+        check_positive("tol", self.tol)
+        seed = 0 if self.random_state is None else seed
         warn_if_indexes_differ(X, y=y, sample_weight=sample_weight, groups=groups, stacklevel=2)
-        with (
-            interruptible(),
-            own_threads(allowed_threads(self.n_jobs)),
-            one_blas_thread(),
-            np.errstate(over="ignore", invalid="ignore"),  # A trial step may overflow, and fail.
-            progress("Fitting", verbose=self.verbose) as report,
-        ):
-            plan = self._plan(X, in_parts(X, y, sample_weight, groups), seed)
-            search = deadline.share(_SEARCH_SHARE)
-            choice = choose_penalty(
-                plan.table, plan.responses, plan.held_outs, plan.most_pairs, search, report, alpha
-            )
-            limit = Status.TIME_LIMIT if search.expired else None
-            if alpha is None and not plan.sample.is_all:
-                choice = choice.for_longer_table(plan.sample.noise)
-            monitor = Monitor(tol, _MOST_ROUNDS, deadline, report=report)
-            self._keep(plan, choice, fitting.fit_all_rows(plan, choice, monitor, limit))
+        with self._fitting() as report:
+            plan = self._read(X, in_parts(X, y, sample_weight, groups), seed).plan(widen=self.widen)
+            search = deadline.share(SEARCH_SHARE)
+            choice = choose_penalty(plan, alpha, search, report)
+            self._finish(plan, choice, deadline, report, is_cut_short=search.expired)
             warn_if_unfinished(self.certificates_, interrupted=deadline.interrupted)
         return self
 
-    def _plan(self, X: Any, given: Given, seed: int) -> encoding.Plan:
-        """Check the arguments, draw a sample if the table is long, encode it, and split it."""
+    def _read(
+        self,
+        X: Any,
+        given: Given,
+        seed: int,
+        enough: int = ENOUGH_HELD_OUT,
+        *,
+        cuts_outputs: bool = False,
+        is_minimal: bool = False,
+    ) -> encoding.Reading:
+        """With `cuts_outputs`, predictions keep to the target's natural range.
+
+        `enough` is as for `plan_validation`, and `is_minimal` as for `encode_rows`.
+        """
         names, has_classes = list(given.parts.columns), is_classifier(self)
         require_few_columns(len(names))
+        check_choice("widen", self.widen, (True, False))
         response = Response.from_arguments(self._loss(), self, names)
         directions = encoding.checked_directions(self.monotone, names)
         interactions = encoding.checked_interactions(self.interactions, names, len(given.parts))
@@ -129,6 +130,7 @@ class AdditiveEstimator(TableModel[AdditivePredictor]):
             categorical_features=self.categorical_features,
             time_column=self.time_column,
             find_roles=not names_its_splits(self.cv),
+            is_minimal=is_minimal,
             set_aside=response.columns,
             whole=sample.whole,
             stacklevel=_CALLER,
@@ -136,26 +138,34 @@ class AdditiveEstimator(TableModel[AdditivePredictor]):
         )
         encoding.require_order(directions, data)
         responses = self._responses(response, data)
-        # The network that is certified is the one that predicts, so nothing cuts its outputs.
         has_log_link = any(each.loss.link == "log" for each in responses)
-        data = replace(data, limits=NO_LIMITS, needs_events=has_log_link)
+        limits = data.limits if cuts_outputs and not response.columns else NO_LIMITS
+        data = replace(data, limits=limits, needs_events=has_log_link)
 
         if is_dask(X) or isinstance(X, Parts):  # A splitter gets only their number of rows.
             X = np.empty((len(given.parts), 0))
-        splitting = self.cv, on_host(X), given.y, given.groups, seed, ENOUGH_HELD_OUT
-        validations = plan_validation(data, *splitting)
-        uses_id = len(validations) > 1
-        data = data if uses_id else validations[0].data
-        axes = encoding.encode_axes(data, sample, directions, interactions, uses_id=uses_id)
-        most_pairs = None if isinstance(interactions, str | list) else int(interactions)
-        return encoding.Plan(sample, axes, responses, validations, most_pairs)
+        validations = plan_validation(
+            data, self.cv, on_host(X), given.y, given.groups, seed, enough
+        )
+        return encoding.Reading(sample, data, responses, validations, directions, interactions)
 
-    def _keep(self, plan: encoding.Plan, choice: Choice, result: fitting.Result) -> None:
+    def _finish(
+        self,
+        plan: encoding.Plan,
+        choice: Choice,
+        deadline: Deadline,
+        report: Report,
+        *,
+        is_cut_short: bool,
+    ) -> None:
+        if self.alpha is None and not plan.sample.is_all:
+            choice = choice.for_longer_table(plan.sample.noise)
+        monitor = Monitor(self.tol, _MOST_ROUNDS, deadline, report=report)
+        limit = Status.TIME_LIMIT if is_cut_short else None
+        result = fitting.fit_all_rows(plan, choice, monitor, limit)
         predictor, data = result.predictor, plan.table.data
         self._set_predictor(predictor)
-        self._keep_splits(plan.validations)
-        if self.validation_split_ and not plan.sample.is_all:
-            self.validation_split_ += f", in a sample of {len(data.rows.used):,} rows"
+        self._keep_splits(plan.validations, is_sample=not plan.sample.is_all)
         self.certificate_, self.history_ = result.certificate, result.history
         self.alpha_, self.alpha_path_ = choice.alpha, [trial.step for trial in choice.trials]
         self.validation_scores_, self.known_id_scores_ = [*result.scores, {}, {}][:2]
@@ -215,12 +225,12 @@ class AdditiveEstimator(TableModel[AdditivePredictor]):
         X : frame, array or list of rows
             As for `predict`.
         columns : name or tuple of names
-            One column, or two.
+            One column, two or three.
 
         Returns
         -------
         ndarray of shape (rows, weights)
-            All zero for a pair that `interactions` does not allow.
+            All zero for a term that the certificate does not cover.
         """
         predictor = self._fitted_predictor()
         term = predictor.term_named(columns)
@@ -239,7 +249,7 @@ class AdditiveEstimator(TableModel[AdditivePredictor]):
         Parameters
         ----------
         columns : name or tuple of names
-            One of `term_columns_`, or two.
+            One of `term_columns_`, two or three.
         """
         predictor = self._fitted_predictor()
         is_bounded = predictor.network.family.bounded(predictor.term_named(columns))
@@ -278,6 +288,9 @@ class AdditiveRegressor(TableRegressor, AdditiveEstimator):
     interactions : "auto", int or list of pairs, default="auto"
         The most pairs to use, or the pairs that are allowed. "auto" uses no more than there are
         columns, unless more lower the held-out error by over 1%.
+    widen : bool, default=False
+        Where pairs gain much, also try finer ones, and triples. Each is kept if it lowers the
+        held-out error by over 1%. It needs interactions="auto", and no monotone column.
     tweedie_power : float, default=1.5
         Between 1 and 2.
     quantile : float, default=0.5
@@ -306,14 +319,15 @@ class AdditiveRegressor(TableRegressor, AdditiveEstimator):
     Attributes
     ----------
     terms_ : dict
-        From a tuple of columns to a Series, or for a pair a DataFrame, over knots or levels.
-        Interpolating and adding these gives the link of `predict`.
+        From a tuple of columns to a Series, or for a pair a DataFrame, over knots or levels. A
+        triple's has its first two columns as the index. Interpolating and adding these gives the
+        link of `predict`.
     intercept_ : float
         What they add to.
     bands_ : dict
         Half-widths of the curves' pointwise 95% bands: credible ones, widened by the shrinkage.
     certificate_ : Certificate
-        For the whole model, with the scope "additive".
+        For the whole model, with the scope "additive", or "triples" if it may use those.
     loss_, link_ : str
         The loss that was used, and its link.
     alpha_ : float
@@ -385,6 +399,9 @@ class AdditiveClassifier(TableClassifier, AdditiveEstimator):
         From column to 1 if the chance of `classes_[1]` may only rise, or -1. For two classes.
     interactions : "auto", int or list of pairs, default="auto"
         The most pairs to use, or the pairs that are allowed.
+    widen : bool, default=False
+        Where pairs gain much, also try finer ones, and triples. Each is kept if it lowers the
+        held-out error by over 1%. It needs interactions="auto", and no monotone column.
     offset : str or int, optional
         A column that is added to the log-odds. For two classes.
     class_weight : dict or "balanced", optional

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from surefit.certificates.claims import NetworkClaim
 from surefit.certificates.dual_point import Witness
@@ -21,13 +20,13 @@ from surefit.estimators.tabular.additive.given_rows import Encoded
 from surefit.estimators.tabular.encoding.schema import TableCells
 from surefit.estimators.tabular.encoding.targets import ClassTarget
 from surefit.estimators.tabular.encoding.training_data import LabelledRows
-from surefit.estimators.tabular.prediction.additive import AdditivePredictor, Response
+from surefit.estimators.tabular.prediction.additive import AdditivePredictor
 from surefit.estimators.tabular.prediction.interface import sample_size
 from surefit.estimators.tabular.selection.error_sizes import held_out_error_model
 from surefit.estimators.tabular.selection.validation import HeldOutRows
 from surefit.networks.additive import AdditiveNetwork
-from surefit.solvers.additive.design import Coding, code_rows
-from surefit.solvers.additive.solver import PairGeneration
+from surefit.solvers.additive.coding import Coding, code_rows
+from surefit.solvers.additive.solver import TermGeneration
 from surefit.solvers.certifying import certify
 from surefit.solvers.stopping import Fit, Monitor
 
@@ -47,6 +46,7 @@ class Result(NamedTuple):
 
 def fit_all_rows(plan: Plan, choice: Choice, monitor: Monitor, limit: Status | None) -> Result:
     """`limit` is what cut the choice short, if anything did."""
+    plan = plan._replace(table=choice.table)
     table, given, response = plan.table, plan.sample.table, choice.response
     encoded = given.encoded(table.schema(response), table.inputs, table.data.target, response)
     solver = solve(
@@ -74,28 +74,29 @@ def _problem(plan: Plan, choice: Choice, encoded: Encoded) -> Problem:
 
 def solve(
     problem: Problem, coding: Coding, start: AdditiveNetwork, most_pairs: float, monitor: Monitor
-) -> PairGeneration:
+) -> TermGeneration:
     """The optimum on coded rows, with the pairs made dearer until at most `most_pairs` stay."""
-    solver = PairGeneration(problem, coding, start, monitor)
+    solver = TermGeneration(problem, coding, start, monitor)
     if np.isfinite(most_pairs):
         solver.advance(1)
     while True:
-        while len(solver.network.pairs) > most_pairs:
-            gains = solver.network.family.gains
-            solver.aim_at(problem.alpha, gains - (1 - _DEARER) * np.triu(gains, 1))
+        while len(solver.network.terms(2)) > most_pairs:
+            family = solver.network.family
+            gains = family.gains - (1 - _DEARER) * np.triu(family.gains, 1)
+            solver.aim_at(problem.alpha, gains, family.in_triples)
             if monitor.deadline.expired:  # No step would drop a pair any more.
                 weights = solver.network.weights
                 del weights[
-                    min(solver.network.pairs, key=lambda pair: np.linalg.norm(weights[pair]))
+                    min(solver.network.terms(2), key=lambda pair: np.linalg.norm(weights[pair]))
                 ]
-                solver = PairGeneration(problem, coding, solver.network, monitor)
+                solver = TermGeneration(problem, coding, solver.network, monitor)
             else:
                 solver.advance(1)
-        if len(solver.run_again().network.pairs) <= most_pairs:
+        if len(solver.run_again().network.terms(2)) <= most_pairs:
             return solver
 
 
-def make_predictor(plan: Plan, choice: Choice, solver: PairGeneration) -> AdditivePredictor:
+def make_predictor(plan: Plan, choice: Choice, solver: TermGeneration) -> AdditivePredictor:
     """Without its error models."""
     table = plan.table
     data, network, best = table.data, solver.network, choice.best
@@ -107,7 +108,9 @@ def make_predictor(plan: Plan, choice: Choice, solver: PairGeneration) -> Additi
     if plan.sample.is_all:
         copies = data.merged.copies[table.targets(choice.response, data.weight)[1] > 0]
     bands = curve_bands(solver, network, copies)
-    return AdditivePredictor(table.schema(choice.response), *fitted, bands=bands)
+    return AdditivePredictor(
+        table.schema(choice.response), *fitted, bands=bands, limits=data.limits
+    )
 
 
 def training_claim(predictor: AdditivePredictor, alpha: float, encoded: Encoded) -> NetworkClaim:
@@ -148,33 +151,12 @@ def held_out_results(
         outputs = best[at]
         if not isinstance(response.loss, Quantile):  # It is not chosen by the squared error.
             outputs = held_out.without_selection_bias(outputs, [each[at] for each in tried])
-        scores.append(held_out.scores(outputs) | _own_loss(table, response, held_out, best[at]))
+        scores.append(held_out.scores(best[at], response) | held_out.scores(outputs))
         if not isinstance(target, ClassTarget):
             effects = _column_effects(predictor, table)
             errors.append(held_out_error_model(held_out.data, held_out, outputs, effects))
-    baseline = held_outs[0].baseline_scores()
-    if own := _own_loss(table, response, held_outs[0], None):
-        baseline |= own
+    baseline = held_outs[0].baseline_scores(response)
     return replace(predictor, held_out_errors=errors), scores, baseline
-
-
-def _own_loss(
-    table: AdditiveTable, response: Response, held_out: HeldOutRows, outputs: NDArray | None
-) -> Scores:
-    """The deviance or the pinball loss, of scaled predictions or else of the best constant rate."""
-    loss, data, rows = response.loss, table.data, held_out.rows
-    if loss.link != "log" and not isinstance(loss, Quantile):
-        return {}
-    if outputs is None:
-        constants = [
-            table.problem(response, split.train).best_constant for split in held_out.splits
-        ]
-        F = np.repeat(constants, [len(place) for place in held_out.places], axis=0)
-        predicted = response.outputs(F, data.cells, rows)[:, 0]
-    else:
-        predicted = outputs[:, 0] * data.target.scale + data.target.centre
-    exposure = None if response.exposure is None else data.cells[response.exposure][rows]
-    return response.loss_scores(data.merged.y[rows], predicted, held_out.weight, exposure)
 
 
 def _column_effects(predictor: AdditivePredictor, table: AdditiveTable) -> dict[Any, float]:

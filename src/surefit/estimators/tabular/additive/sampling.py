@@ -122,6 +122,7 @@ def draw_sample(
         {name for name, kind in kinds.items() if kind is Kind.CATEGORY},
         {name: _has_schedule(table, name, kinds) for name in possible_times(cells, kinds)},
         ClassTarget.fit(rows.y, rows.weight, class_weight) if has_classes else None,
+        len(y),
     )
     used, chance, weight = rows.used[is_drawn], chance[is_drawn], rows.weight[is_drawn]
     drawn = LabelledRows(parts.take(used), rows.y[is_drawn], weight / chance, used, rows.n_given)

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from surefit.core.kernels.growth.lookup_layer import LookupRows
+from surefit.core.kernels.growth.lookup_rows import LookupRows
 from surefit.estimators.tabular.encoding.cells import Cells, Name
 from surefit.estimators.tabular.encoding.columns import (
+    MAX_KNOTS,
     Column,
     CurveColumn,
     Cycle,
@@ -20,19 +23,21 @@ from surefit.estimators.tabular.encoding.columns import (
     fit_curve,
 )
 from surefit.estimators.tabular.encoding.encoder import Encoder, max_inputs
+from surefit.estimators.tabular.encoding.training_data import TrainingData
 from surefit.networks.inputs import append_ones
+
+SMALL_TABLE_ROWS = 200
 
 # A column's curve has this variance from end to end, or a little for each bin if they are few.
 _CURVE_VARIANCE, _BIN_VARIANCE = 12.0, 3.0
 _MOST_CURVE_INPUTS = 2048
+_MOST_DENSE_CURVE_INPUTS = 384  # On a small table each costs as much as any other input.
 _FEWEST_BINS = 4
 _ROWS_PER_BIN = 6
 _CYCLE_BINS = 48
 _MOST_WHITENED = 512
 _WHITENING_FLOOR = 0.003
 _LEAST_GAIN = 0.02  # Of an input's first gain.
-# On fewer rows, held-out errors cannot tell many kinds of member apart.
-_ROWS_FOR_ALL_CONFIGS, _FEW_CONFIGS = 200, 3
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,8 @@ class MemberConfig:
         How far each round moves the gains towards the inputs in use.
     robust : bool
         Whether to use the Huber loss or the squared hinge.
+    width : int
+        Its neurons on a table of middling size.
     converges : bool
         Whether the member is grown to convergence after its path. It then needs more penalty than
         the path suggests, and predicts as it is, without a temperature.
@@ -73,51 +80,57 @@ class MemberConfig:
     whitened: bool = False
     relevance: float = 0.25
     robust: bool = False
+    width: int = 128
     converges: bool = False
 
 
-# With little time, or few rows, only the first are tried.
-CONFIGS = (
-    MemberConfig("gentle", 0.012, 1.0, 0.35, bins=32, relevance=0.4, robust=True),
-    MemberConfig("steps", 0.005, 0.5, 1.0, bins=48, relevance=0.3),
-    MemberConfig("whitened", 0.02, 1.0, 0.15, bins=8, whitened=True),
-    MemberConfig("fine", 0.007, 0.3, 1.0, bins=128, shape=Shape.HATS),
-    MemberConfig("smooth", 0.012, 0.7, 1.0, bins=24, shape=Shape.HATS, smoothness=2.0, robust=True),
-    MemberConfig("linear", 0.025, relevance=0.4),
+_HATS = partial(MemberConfig, shape=Shape.HATS)
+
+# Each wave is tried only while the blend gains. The first has the two that differ most.
+WAVES = (
+    (
+        _HATS("fine", 0.008, 0.4, 1.0, bins=96, smoothness=0.7, relevance=0.3),
+        _HATS("whitened", 0.02, 1.0, 0.2, bins=8, smoothness=2.0, whitened=True, robust=True),
+    ),
+    (
+        _HATS("smooth", 0.012, 0.8, 1.0, bins=24, smoothness=1.8, robust=True, width=256),
+        MemberConfig("gentle", 0.012, 1.0, 0.35, bins=32, relevance=0.4),
+    ),
+    (
+        _HATS("rough", 0.01, 0.5, 1.0, bins=128, smoothness=0.4, width=256),
+        MemberConfig("steps", 0.005, 0.5, 1.0, bins=48, relevance=0.3),
+    ),
 )
 
 # For the scopes whose proofs need few inputs.
 PLAIN = MemberConfig("plain", 0.025, relevance=0.0, converges=True)
 
 
-def configs_for(plain: Encoder, n_rows: int) -> Sequence[MemberConfig]:
-    """Those that are worth a try on a table with this plain encoder."""
-    if _most_bins(plain, n_rows) < _FEWEST_BINS:
-        # Without curves, the others would only repeat these.
-        return [config for config in CONFIGS if config.name in ("gentle", "linear")]
-    return CONFIGS if n_rows >= _ROWS_FOR_ALL_CONFIGS else CONFIGS[:_FEW_CONFIGS]
+def waves_for(data: TrainingData, n_rows: int) -> Sequence[Sequence[MemberConfig]]:
+    """Those that are worth a try, if the whole table has so many rows."""
+    if _most_bins(data, n_rows) < _FEWEST_BINS:  # Without curves, the others would repeat these.
+        return WAVES[:1]
+    # On few rows, held-out errors cannot tell many kinds of member apart.
+    return WAVES if len(data.y) >= SMALL_TABLE_ROWS else WAVES[:2]
 
 
 @dataclass(frozen=True, eq=False)
 class BinnedTable:
-    """`rows` are the training rows under `encoder`, without its `gains`.
+    """`rows` are the training rows under `encoder`, without its `gains`, for `LookupTrainer`.
 
     `spreads` are the inputs' standard deviations, also without. Inputs of one of the `groups` are
     thought to be about equally relevant.
     """
 
     encoder: Encoder
-    rows: LookupRows
+    rows: LookupRows | NDArray
     gains: NDArray
     spreads: NDArray
     groups: NDArray
 
-    def lookup_rows(self, cells: Cells, unclipped: Cells) -> LookupRows:
+    def lookup_rows(self, cells: Cells, unclipped: Cells) -> LookupRows | NDArray:
         """Other rows in the form of `rows`. Cycles go by the dates in `unclipped`."""
-        columns, rows = self.encoder.columns, np.arange(len(next(iter(cells.values()))))
-        dense = Encoder(_scaled(columns), mixing=self.encoder.mixing).encode(cells, rows)
-        lookups = [column for column in columns if not isinstance(column, ScaledColumn)]
-        return _lookup_rows(dense[:, : self.rows.dense.shape[1] - 1], lookups, cells, unclipped)
+        return _rows(self.encoder, cells, unclipped, is_dense=isinstance(self.rows, np.ndarray))
 
     def relevant_gains(self, hidden: NDArray, gains: NDArray, power: float) -> NDArray:
         """Gains that favour what these hidden weights use, and keep the total variance."""
@@ -141,17 +154,20 @@ class _Lookup(NamedTuple):
 
 def bin_table(
     config: MemberConfig,
-    plain: Encoder,
-    cells: Cells,
-    weight: NDArray,
+    data: TrainingData,
+    n_rows: int,
     rng: np.random.Generator,
     only_cycles_of: Name | None = None,
 ) -> BinnedTable:
-    """The inputs of `plain`, and curves. Of the column `only_cycles_of`, only its cycles."""
+    """The plain inputs, and curves. Of the column `only_cycles_of`, only its cycles.
+
+    `data` may be a sample of `n_rows` rows.
+    """
+    plain, cells, weight = data.encoder, data.cells, data.weight
     lookups = [_levels(column) for column in plain.columns if isinstance(column, OneHotColumn)]
     lookups += [
         curve
-        for curve in _curves(config, plain, cells, weight, rng)
+        for curve in _curves(config, data, _most_bins(data, n_rows), rng)
         if curve.column.name != only_cycles_of or getattr(curve.column, "cycle", None)
     ]
     scaled = _scaled(plain.without([only_cycles_of]).columns)
@@ -171,7 +187,7 @@ def bin_table(
         groups.extend(max(groups, default=-1) + 1 + each.groups)
     columns = [each.column for each in lookups]
     encoder = Encoder((*scaled, *columns), gains, mixing)
-    rows = _lookup_rows(dense, columns, cells, cells)
+    rows = _rows(encoder, cells, cells, is_dense=data.is_small and n_rows == len(weight))
     return BinnedTable(encoder, rows, gains, spreads, np.array(groups))
 
 
@@ -179,12 +195,14 @@ def _scaled(columns: Iterable[Column]) -> tuple[ScaledColumn, ...]:
     return tuple(column for column in columns if isinstance(column, ScaledColumn))
 
 
-def _most_bins(plain: Encoder, n_rows: int) -> int:
+def _most_bins(data: TrainingData, n_rows: int) -> int:
     """For each numeric column, if all their curves are to fit beside the plain inputs."""
-    spare = min(max_inputs(n_rows) - plain.width, _MOST_CURVE_INPUTS)
-    if n_scaled := len(_scaled(plain.columns)):
-        return spare // n_scaled
-    return _MOST_CURVE_INPUTS if spare >= 0 else 0
+    most = _MOST_DENSE_CURVE_INPUTS if data.is_small else _MOST_CURVE_INPUTS
+    spare = min(max_inputs(n_rows) - data.encoder.width, most)
+    # A column of few values leaves its bins to the others.
+    counts = [len(pd.unique(data.cells[own.name])) - 1 for own in _scaled(data.encoder.columns)]
+    limits = np.arange(MAX_KNOTS)
+    return int(limits[np.minimum.outer(limits, counts).sum(axis=1) <= spare].max(initial=0))
 
 
 def _levels(column: OneHotColumn) -> _Lookup:
@@ -195,13 +213,13 @@ def _levels(column: OneHotColumn) -> _Lookup:
 
 
 def _curves(
-    config: MemberConfig, plain: Encoder, cells: Cells, weight: NDArray, rng: np.random.Generator
+    config: MemberConfig, data: TrainingData, most_bins: int, rng: np.random.Generator
 ) -> Iterator[_Lookup]:
     if not config.bins:
         return
-    n_rows = len(weight)
-    n_bins = min(config.bins, max(n_rows // _ROWS_PER_BIN, _FEWEST_BINS), _most_bins(plain, n_rows))
-    for column in _scaled(plain.columns):
+    cells, weight = data.cells, data.weight
+    n_bins = min(config.bins, max(len(weight) // _ROWS_PER_BIN, _FEWEST_BINS), most_bins)
+    for column in _scaled(data.encoder.columns):
         # A z-score cannot stand in for a cycle, so those always get a high gain.
         wanted: list[tuple[Cycle | None, int, float]] = [
             (cycle, _CYCLE_BINS, max(config.curve_gain, 0.7)) for cycle in cycles_in(column)
@@ -221,16 +239,29 @@ def _curve(column: CurveColumn, spreads: NDArray, gain: float, smoothness: float
     return _Lookup(column, gain * np.sqrt(total * variances), spreads, levels)
 
 
+def _rows(
+    encoder: Encoder, cells: Cells, unclipped: Cells, *, is_dense: bool
+) -> LookupRows | NDArray:
+    scaled, rows = _scaled(encoder.columns), np.arange(len(next(iter(cells.values()))))
+    columns = [column for column in encoder.columns if not isinstance(column, ScaledColumn)]
+    dense = Encoder(scaled, mixing=encoder.mixing).encode(cells, rows)
+    dense = dense[:, :0] if columns and not scaled else dense
+    own = [(unclipped if getattr(each, "cycle", None) else cells)[each.name] for each in columns]
+    if not is_dense:
+        return _lookup_rows(dense, columns, own)
+    parts = (column.encode(values) for column, values in zip(columns, own, strict=True))
+    return np.hstack([dense, *parts, np.ones((len(rows), 1))], dtype=np.float32)
+
+
 def _lookup_rows(
-    dense: NDArray, columns: list[CurveColumn | OneHotColumn], cells: Cells, unclipped: Cells
+    dense: NDArray, columns: list[CurveColumn | OneHotColumn], cells: list[NDArray]
 ) -> LookupRows:
     nodes = np.zeros((len(dense), len(columns)), np.int32)
     fractions = np.zeros(nodes.shape, np.float32)
     links, shares = [np.zeros((0, 3), np.int64)], [np.zeros((0, 2))]
     first, blanks = dense.shape[1] + 1, []
     for place, column in enumerate(columns):
-        source = unclipped if getattr(column, "cycle", None) else cells
-        own, fractions[:, place] = column.locate(source[column.name])
+        own, fractions[:, place] = column.locate(cells[place])
         nodes[:, place] = first + own
         if isinstance(column, CurveColumn):
             links.append(first + column.basis.links)

@@ -130,6 +130,11 @@ class TrainingSchema:
     id_column: Name | None
     fields: dict[Name, ColumnSummary] = field(default_factory=dict)
 
+    def with_numbers(self, names: Iterable[Name]) -> Self:
+        """With fields for columns that are read as they are, such as an exposure."""
+        fields = self.fields | dict.fromkeys(names, ColumnSummary(Kind.NUMBER))
+        return replace(self, fields={name: fields[name] for name in self.names if name in fields})
+
     def with_encodings(self, columns: Iterable[Column]) -> Self:
         """With the `fields` of a model's encodings, which are where it keeps levels and shares."""
         fields = {name: ColumnSummary(own.kind, own) for name, own in self.ranges.items()}

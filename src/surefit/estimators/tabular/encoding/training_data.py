@@ -21,7 +21,6 @@ from surefit.estimators.tabular.encoding.cells import (
     Cells,
     Kind,
     Name,
-    as_frame,
     case_variants,
     chosen_columns,
     kind_of,
@@ -58,7 +57,7 @@ from surefit.estimators.tabular.encoding.targets import (
 # Reading, merging, splitting and the solver each hold the table once.
 _COPIES = 4
 
-_CALLER = 4  # The `stacklevel` of whoever called `fit`. The decorator counts as one.
+_SMALL_ROWS, _SMALL_CELLS = 2000, 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,13 +110,14 @@ class MergedRows:
 class WholeTable:
     """What a sample cannot show of its table.
 
-    These are the columns that are categories, whether each possible time column has a schedule, and
-    the weights of the classes.
+    These are the columns that are categories, whether each possible time column has a schedule, the
+    weights of the classes, and the number of rows.
     """
 
     categorical: Collection[Name] = ()
     schedules: Mapping[Name, bool] = field(default_factory=dict)
     target: ClassTarget | None = None
+    n_rows: int = 0
 
 
 @in_turn()
@@ -228,10 +228,27 @@ class TrainingData:
     def cells(self) -> Cells:
         return self.merged.cells
 
+    @property
+    def is_small(self) -> bool:
+        """Whether NumPy would be done before the kernels were compiled."""
+        return len(self.y) <= min(_SMALL_ROWS, _SMALL_CELLS // len(self.schema.names))
+
     def can_learn(self, rows: NDArray) -> bool:
         """From these distinct rows alone."""
         lacks_events = self.needs_events and not self.merged.y[rows].any()
         return self.target.can_learn(self.y[rows]) and not lacks_events
+
+    @in_turn()
+    def with_rows(self, rows: LabelledRows) -> "TrainingData":
+        """The same encodings, on all the rows that these are a sample of."""
+        target, kinds = self.target, self.merged.kinds
+        numbers = (
+            target.encode(rows.y) if isinstance(target, ClassTarget) else finite_numbers(rows.y)
+        )
+        merged = merge_rows(rows, numbers, {name for name in kinds if kinds[name] is Kind.CATEGORY})
+        y = target.encode(rows.y[merged.distinct.first])
+        weight = target.weigh(y, merged.distinct.weight)
+        return replace(self, rows=rows, merged=merged, y=y, weight=weight)
 
     def clip(self, outputs: NDArray) -> NDArray:
         """A network's outputs, cut to the `limits`."""
@@ -241,19 +258,6 @@ class TrainingData:
     def residuals(self, outputs: NDArray, rows: NDArray | slice = slice(None)) -> NDArray:
         """Of a network's outputs on these distinct rows, (rows, target width)."""
         return residuals(self.target, self.y[rows], self.clip(outputs))
-
-
-@in_turn()
-def encode_table(
-    X: Any, y: Any, sample_weight: Any, *, has_classes: bool, **options: Any
-) -> TrainingData:
-    """Check the arguments of `fit`, and encode them. The `options` are those of `encode_rows`."""
-    frame = as_frame(X)
-    require_few_columns(frame.shape[1])
-    require_table_memory(*frame.shape)
-    rows = labelled_rows(frame, y, sample_weight)
-    rows = without_case_variants(rows, stacklevel=_CALLER) if has_classes else rows
-    return encode_rows(rows, has_classes=has_classes, stacklevel=_CALLER, **options)
 
 
 @in_turn()
@@ -295,7 +299,7 @@ def encode_rows(
     target = whole.target or (
         ClassTarget.fit(y, weight, class_weight) if has_classes else ScaledTarget.fit(y, weight)
     )
-    most_levels = MAX_LEVELS if is_minimal else max_levels(cells, kinds, len(y))
+    most_levels = MAX_LEVELS if is_minimal else max_levels(cells, kinds, whole.n_rows or len(y))
     copies = merged.copies if merged.is_discrete else None
     keep = chosen if time is None else chosen | {time}
     orders = {name: order_of(column) for name, column in frame.items()}

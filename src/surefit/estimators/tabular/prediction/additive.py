@@ -20,8 +20,8 @@ from surefit.estimators.tabular.encoding.cells import MISSING_CATEGORY, Cells, K
 from surefit.estimators.tabular.encoding.columns import Cycle, OneHotColumn, ScaledColumn
 from surefit.estimators.tabular.encoding.encoder import Encoder
 from surefit.estimators.tabular.encoding.schema import TableCells, TrainingSchema
-from surefit.estimators.tabular.encoding.targets import ClassTarget, Target
-from surefit.estimators.tabular.prediction.interface import Predictor, encoder_parts
+from surefit.estimators.tabular.encoding.targets import NO_LIMITS, ClassTarget, Target
+from surefit.estimators.tabular.prediction.interface import Predictor, encoder_parts, within_limits
 from surefit.estimators.tabular.prediction.intervals import ErrorModel
 from surefit.networks.additive import AdditiveNetwork, Term
 
@@ -93,6 +93,27 @@ class Response(PlainResponse):
             Y = target.expected(y) if target.width > 2 else 2 * Y - 1
         return self.training_rows(Y, weight, cells)
 
+    def explained(
+        self,
+        parts: NDArray,
+        intercept: NDArray,
+        table: TableCells,
+        schema: TrainingSchema,
+        limits: tuple[float, float],
+    ) -> tuple[NDArray, NDArray]:
+        """A network's contributions, with those of the offset and the exposure, within `limits`."""
+        self.check(cells := {name: table.cells[name][: table.n_rows] for name in self.columns})
+        if self.offset is not None:
+            parts[:, schema.names.index(self.offset), 0] = cells[self.offset]
+        with np.errstate(divide="ignore"):
+            if self.exposure is not None:
+                exposure, rates = cells[self.exposure], intercept[0] + parts[:, :, 0].sum(axis=1)
+                own = np.log(exposure) if self.loss.link == "log" else (exposure - 1) * rates
+                parts[:, schema.names.index(self.exposure), 0] = own
+            if self.loss.link == "log":
+                limits = tuple(np.log(np.maximum(limits, 0)).tolist())
+        return within_limits(parts, intercept, limits)
+
 
 @dataclass(frozen=True, eq=False)
 class AdditivePredictor(Predictor):
@@ -106,6 +127,8 @@ class AdditivePredictor(Predictor):
         See `error_models`.
     bands : dict
         For each curve's term, the half-width of its band at each node, (nodes, c).
+    limits : (float, float)
+        Predictions are cut to them. They hold every training target, so that raises no row's loss.
     """
 
     schema: TrainingSchema
@@ -116,6 +139,7 @@ class AdditivePredictor(Predictor):
     target_range: tuple[float, float]
     held_out_errors: list[ErrorModel] = field(default_factory=list)
     bands: dict[Term, NDArray] = field(default_factory=dict)
+    limits: tuple[float, float] = NO_LIMITS
 
     @property
     def target(self) -> Target:
@@ -137,25 +161,20 @@ class AdditivePredictor(Predictor):
     def outputs(self, table: TableCells) -> NDArray:
         self.response.check(table.cells)
         F = self.network.predict(self.encode(table))
-        return self.response.outputs(F, table.cells, slice(table.n_rows))
+        return self.response.outputs(F, table.cells, slice(table.n_rows)).clip(*self.limits)
 
     def contributions(self, table: TableCells) -> tuple[NDArray, NDArray]:
-        """They add up to the link of the outputs. Each column gets half of each of its pairs."""
-        (intercept, tables), response, rows = self.centred, self.response, slice(table.n_rows)
-        response.check(table.cells)
+        """They add up to the link of the outputs."""
+        return self.response.explained(*self.by_column(table), table, self.schema, self.limits)
+
+    def by_column(self, table: TableCells) -> tuple[NDArray, NDArray]:
+        """The terms' contributions and the intercept. A term's columns have equal shares of it."""
+        intercept, tables = self.centred
         places = {name: place for place, name in enumerate(self.schema.names)}
         parts = np.zeros((table.n_rows, len(places), len(intercept)))
         for term, values in self.network.look_up(tables, self.encode(table)):
             for j in term:
                 parts[:, places[self.inputs[j].column.name]] += values / len(term)
-        if response.offset is not None:
-            parts[:, places[response.offset], 0] = table.cells[response.offset][rows]
-        if response.exposure is not None:
-            exposure = table.cells[response.exposure][rows]
-            with np.errstate(divide="ignore"):
-                rates = intercept[0] + parts[:, :, 0].sum(axis=1)
-                own = np.log(exposure) if response.loss.link == "log" else (exposure - 1) * rates
-            parts[:, places[response.exposure], 0] = own
         return parts, intercept
 
     def digest(self) -> str:
@@ -174,7 +193,7 @@ class AdditivePredictor(Predictor):
         return self.network.output_bias + shift, tables
 
     def term_named(self, columns: Any) -> Term:
-        """The term of one label, or of a tuple of one or two."""
+        """The term of one label, or of a tuple of up to three."""
         given = tuple(columns) if isinstance(columns, list | tuple) else (columns,)
         places = {str(each.label): j for j, each in enumerate(self.inputs)}
         if unknown := [name for name in given if str(name) not in places]:
@@ -183,8 +202,8 @@ class AdditivePredictor(Predictor):
                 f"{quoted([each.label for each in self.inputs])}."
             )
         term = tuple(sorted({places[str(name)] for name in given}))
-        if not 0 < len(term) == len(given) <= 2:
-            raise InputError(f"columns={columns!r:.80}. Name one column, or two different ones.")
+        if not 0 < len(term) == len(given) <= 3:
+            raise InputError(f"columns={columns!r:.80}. Name up to three different columns.")
         return term
 
     def labels(self, term: Term) -> tuple[Name, ...]:
@@ -199,11 +218,13 @@ class AdditivePredictor(Predictor):
         for at, j in enumerate(term):
             at_missing = np.abs(like.take(-1, axis=at)).max()
             has_missing = at_missing > _NEGLIGIBLE * max(np.abs(like).max(), self._size)
-            index, x = self._index(j, len(term) > 1, bool(has_missing))
-            nodes, fractions = self.network.family.axes[j].locate(x, in_pair=len(term) > 1)
+            index, x = self._index(j, len(term), bool(has_missing))
+            nodes, fractions = self.network.family.axes[j].locate(x, len(term))
             low, high = (table.take(own, axis=at) for own in (nodes, nodes + (fractions > 0)))
             table = low + fractions.reshape(-1, *[1] * (len(term) - at)) * (high - low)
             indexes.append(index)
+        if len(term) == 3:
+            indexes[:2], table = [pd.MultiIndex.from_product(indexes[:2])], np.vstack(table)
         if table.shape[-1] > 1:
             classes = pd.Index(self.classes, name="class")
             columns = (
@@ -220,10 +241,10 @@ class AdditivePredictor(Predictor):
     def _size(self) -> float:
         return max(float(np.abs(table).max()) for table in self.centred[1].values())
 
-    def _index(self, j: int, in_pair: bool, has_missing: bool) -> tuple[pd.Index, NDArray]:
+    def _index(self, j: int, order: int, has_missing: bool) -> tuple[pd.Index, NDArray]:
         """What a reader looks up, and the network's value for each."""
         own, axis = self.inputs[j], self.network.family.axes[j]
-        x = np.arange(len(own.levels)) if own.levels else axis.pair_knots if in_pair else axis.knots
+        x = np.arange(len(own.levels)) if own.levels else axis.knots_in(order)
         x = np.append(x, [np.nan] * has_missing)
         if own.levels:
             labels = [np.nan if level == MISSING_CATEGORY else level for level in own.levels]
@@ -252,3 +273,9 @@ class AdditivePredictor(Predictor):
         for by_term in (network.weights, self.bands):
             yield from (part for item in sorted(by_term.items()) for part in item)
         yield from self._digested_rest()
+        if (in_triples := network.family.in_triples) is not None:
+            yield in_triples
+            for axis in network.family.axes:
+                yield from (axis.triple_knots, axis.triple_shapes)
+        if self.limits != NO_LIMITS:
+            yield self.limits

@@ -163,6 +163,18 @@ class Predictor(ABC):
             yield from (name, own.kind, [own.low, own.high, own.margin])
 
 
+def within_limits(
+    contributions: NDArray, start: NDArray, limits: tuple[float, float]
+) -> tuple[NDArray, NDArray]:
+    """What a limit cuts off the outputs, each column loses in proportion. With the baseline."""
+    total, baseline = contributions.sum(axis=1), start.clip(*limits)
+    with np.errstate(invalid="ignore"):  # The logarithm of an exposure may be infinite.
+        lost = start + total - (start + total).clip(*limits) - (start - baseline)
+    lost[~np.isfinite(total)] = 0
+    kept = 1 - np.divide(lost, total, out=np.zeros_like(total), where=total != 0)
+    return contributions * kept[:, None], baseline
+
+
 def sample_size(n_rows: int, n_columns: int, n_outputs: int) -> int:
     """How many leading rows to explain. In their canonical order, they are a fair sample."""
     return min(n_rows, _SAMPLE_ROWS, _SAMPLE_CELLS // n_columns // n_outputs + 1)

@@ -1,14 +1,16 @@
-"""A tabular model's blends: each a weighted average of ReLU networks, as one function of cells."""
+"""A tabular model's blends: weighted averages of networks, as one function of cells."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import exprel
 
+from surefit.core.losses import Huber, Loss
 from surefit.core.runtime.digests import digest
 from surefit.estimators.tabular.encoding.cells import Cells, Kind, Name, has_names
 from surefit.estimators.tabular.encoding.columns import (
@@ -22,8 +24,10 @@ from surefit.estimators.tabular.encoding.schema import (
     TrainingSchema,
 )
 from surefit.estimators.tabular.encoding.targets import ClassTarget, Target
-from surefit.estimators.tabular.prediction.interface import Predictor, encoder_parts
+from surefit.estimators.tabular.prediction.additive import AdditivePredictor, Response, input_matrix
+from surefit.estimators.tabular.prediction.interface import Predictor, encoder_parts, within_limits
 from surefit.estimators.tabular.prediction.intervals import ErrorModel
+from surefit.networks.additive import AdditiveNetwork
 from surefit.networks.relu import ReLUNetwork
 
 _ROWS_AT_ONCE = 1024
@@ -77,6 +81,68 @@ class BlendMember:
 
 
 @dataclass(frozen=True, eq=False)
+class AdditiveMember:
+    """It `is_exponentiated` if it has a log link, and the blend has none."""
+
+    predictor: AdditivePredictor
+    share: float
+    is_exponentiated: bool
+    style: ClassVar[str] = "additive"
+    temperature: ClassVar[float] = 1.0
+
+    @classmethod
+    def of(cls, predictor: AdditivePredictor, share: float, link: "Link | None") -> Self:
+        return cls(predictor, share, link is None and predictor.response.loss.link == "log")
+
+    @property
+    def network(self) -> AdditiveNetwork:
+        return self.predictor.network
+
+    @property
+    def baseline(self) -> NDArray:
+        return self._on_scale(self.predictor.centred[0])
+
+    def outputs(self, cells: Cells, rows: NDArray) -> NDArray:
+        X = input_matrix(self.predictor.inputs, self._taken(cells, rows), len(rows))
+        return self._on_scale(self.network.predict(X))
+
+    def contributions(self, cells: Cells, rows: NDArray) -> NDArray:
+        parts = self.predictor.by_column(TableCells(self._taken(cells, rows), len(rows)))[0]
+        if not self.is_exponentiated:
+            return parts
+        return parts * self.baseline * exprel(parts.sum(axis=1, keepdims=True))
+
+    def _taken(self, cells: Cells, rows: NDArray) -> Cells:
+        return {own.column.name: cells[own.column.name][rows] for own in self.predictor.inputs}
+
+    def _on_scale(self, F: NDArray) -> NDArray:
+        return np.exp(F) if self.is_exponentiated else F
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """A loss, exposure or offset that was asked for. A blend is then on the link's scale.
+
+    Its networks learn in the `unit`, and under a log link their targets are divided by `size`.
+    """
+
+    response: Response
+    target: Target
+    unit: Target
+    size: float = 1.0
+
+    @property
+    def unit_loss(self) -> Loss:
+        loss = self.response.loss
+        return Huber(loss.delta / self.unit.scale) if isinstance(loss, Huber) else loss
+
+    def plain(self, outputs: NDArray, cells: Cells, rows: NDArray) -> NDArray:
+        """From outputs in the unit, to scaled predictions or class scores."""
+        predicted = self.response.outputs(self.unit.centre + self.unit.scale * outputs, cells, rows)
+        return (predicted - self.target.centre) / self.target.scale
+
+
+@dataclass(frozen=True, eq=False)
 class Trend:
     """Adds `slope * (time - origin)` to the networks' outputs, for a time from `low` to `high`.
 
@@ -109,18 +175,18 @@ class IdEffects:
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """The raw outputs: in the target's units, the log-odds of the second class, or class scores.
+    """The raw outputs: in the target's units, or the link's, or as log-odds or class scores.
 
     Attributes
     ----------
     target : Target
         The members and all that is added to them are in its scaled units.
     members : list of BlendMember
-        Their shares sum to 1.
+        Their shares sum to 1, with that of any `additive` member.
     shift : ndarray of shape (c,)
         Added so that the totals on the training rows agree.
     trend, id_effects : optional
-        Further terms, in the time column and the ID column.
+        Further terms, in the time column and the ID column. The trend has the share of `members`.
     training_error : float, optional
         The mean squared error of the scaled target, or the Brier score. Files of formats 1 and 2
         lack it.
@@ -135,6 +201,15 @@ class Blend:
     id_effects: IdEffects | None = None
     training_error: float | None = None
     error_model: ErrorModel | None = None
+    additive: AdditiveMember | None = None
+
+    @property
+    def networks(self) -> list[BlendMember | AdditiveMember]:
+        return [*self.members, self.additive] if self.additive else [*self.members]
+
+    @property
+    def relu_share(self) -> float:
+        return 1 - self.additive.share if self.additive else 1.0
 
     @property
     def parts(self) -> list[tuple[FirstLayer, NDArray]]:
@@ -143,25 +218,33 @@ class Blend:
 
     @property
     def bias(self) -> NDArray:
-        own = self.shift * self.target.scale + self.target.centre
+        own = self.shift * self.target.scale + self.relu_share * self.target.centre
         return sum((self._factor(m) * m.network.output_bias for m in self.members), own)
 
     @property
     def baseline(self) -> NDArray:
         """The outputs for the average row, whose inputs are all zero."""
-        return self.bias + sum(np.maximum(layer.bias, 0) @ weights for layer, weights in self.parts)
+        own = sum(np.maximum(layer.bias, 0) @ weights for layer, weights in self.parts)
+        return (
+            self.bias + own + (self.additive.share * self.additive.baseline if self.additive else 0)
+        )
 
     @property
     def columns(self) -> list[Column]:
         """All encodings. One column of the table may have many."""
         own = [column for member in self.members for column in member.encoder.columns]
-        return [*own, self.id_effects.column] if self.id_effects else own
+        own += [self.id_effects.column] if self.id_effects else []
+        return (
+            own + [each.column for each in self.additive.predictor.inputs] if self.additive else own
+        )
 
     def outputs(self, cells: Cells, rows: NDArray) -> NDArray:
         """(len(rows), c), for the rows with these indices."""
         outputs = np.tile(self.bias, (len(rows), 1))
         for block, (layer, weights) in product(_blocks(len(rows)), self.parts):
             outputs[block] += np.maximum(layer.sums(cells, rows[block]), 0) @ weights
+        if self.additive:
+            outputs += self.additive.share * self.additive.outputs(cells, rows)
         return outputs + sum(self._offsets(cells, rows).values())
 
     def contributions(self, cells: Cells, rows: NDArray, names: Sequence[Name]) -> NDArray:
@@ -179,28 +262,57 @@ class Blend:
                 contributions[block, places[name]] += (term * share_on) @ weights
         for name, offsets in self._offsets(cells, rows).items():
             contributions[:, places[name]] += offsets
+        if self.additive:
+            contributions += self.additive.share * self.additive.contributions(cells, rows)
         return contributions
 
     def _factor(self, member: BlendMember) -> float:
         return member.share * member.temperature * self.target.scale
 
     def _offsets(self, cells: Cells, rows: NDArray) -> dict[Name, NDArray]:
-        terms: dict[Name, Trend | IdEffects] = {self.trend.name: self.trend} if self.trend else {}
-        terms |= {self.id_effects.column.name: self.id_effects} if self.id_effects else {}
-        return {
-            name: self.target.scale * own.offsets(cells[name][rows]) for name, own in terms.items()
-        }
+        offsets, scale = {}, self.target.scale
+        if trend := self.trend:
+            offsets[trend.name] = self.relu_share * scale * trend.offsets(cells[trend.name][rows])
+        if effects := self.id_effects:
+            offsets[effects.column.name] = scale * effects.offsets(cells[effects.column.name][rows])
+        return offsets
 
 
 def _blocks(n_rows: int) -> Iterator[slice]:
     return (slice(start, start + _ROWS_AT_ONCE) for start in range(0, n_rows, _ROWS_AT_ONCE))
 
 
-def detrended(trend: Trend | None, target: Target, y: NDArray, cells: Cells) -> NDArray:
-    """What the networks learn in place of the encoded target `y`."""
-    if trend is None or isinstance(target, ClassTarget):
-        return y
-    return y - trend.offsets(cells[trend.name])[:, 0]
+class Lesson(NamedTuple):
+    """What a blend's ReLU networks learn on some rows, and the factor on those rows' weights."""
+
+    y: NDArray
+    exposure: NDArray
+    offset: NDArray | None = None
+
+    @classmethod
+    def of(
+        cls, y: NDArray, cells: Cells, target: Target, trend: Trend | None, link: Link | None
+    ) -> Self:
+        """From the target's own numbers, or from class codes."""
+        exposure, offset = np.ones(len(y)), None
+        if link and (name := link.response.offset) is not None:
+            offset = cells[name]
+        if isinstance(target, ClassTarget):
+            return cls(y, exposure, offset)
+        if link is None:
+            line = trend.offsets(cells[trend.name])[:, 0] if trend else 0.0
+            return cls((y - target.centre) / target.scale - line, exposure)
+        exposure, unit = link.response.weights(exposure, cells), link.unit
+        if link.response.loss.link != "log":
+            rest = y / exposure - unit.centre - (0 if offset is None else offset)
+            return cls(rest / unit.scale, exposure)
+        offset = None if offset is None else offset + unit.centre - np.log(link.size)
+        return cls(y / exposure / link.size, exposure, offset)
+
+    def arguments(self, inputs: NDArray, weight: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """Those of a member's `fit`. Any offset is the last column."""
+        X = inputs if self.offset is None else np.column_stack([inputs, self.offset])
+        return X, self.y, weight * self.exposure
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,26 +327,45 @@ class TabularPredictor(Predictor):
         One; or one for new IDs, and a second for those that it knows.
     target_range, limits : (float, float)
         A regressor's intervals are cut to the first, and its predictions to the second.
+    link : Link, optional
+        What turns the blends' outputs into predictions.
     """
 
     schema: TrainingSchema
     blends: list[Blend]
     target_range: tuple[float, float]
     limits: tuple[float, float]
+    link: Link | None = None
 
     @classmethod
-    def of(cls, schema: TrainingSchema, blends: list[Blend], *ranges: tuple[float, float]) -> Self:
+    def of(
+        cls,
+        schema: TrainingSchema,
+        blends: list[Blend],
+        target_range: tuple[float, float],
+        limits: tuple[float, float],
+        link: Link | None,
+    ) -> Self:
         """With the schema's fields filled in from the blends' encodings."""
-        columns = (column for blend in blends for column in blend.columns)
-        return cls(schema.with_encodings(columns), blends, *ranges)
+        schema = schema.with_encodings(column for blend in blends for column in blend.columns)
+        schema = schema.with_numbers(link.response.columns if link else ())
+        return cls(schema, blends, target_range, limits, link)
 
     @property
     def target(self) -> Target:
-        return self.blends[0].target
+        return self.link.target if self.link else self.blends[0].target
+
+    @property
+    def response(self) -> Response | None:
+        return self.link.response if self.link else None
 
     @property
     def members(self) -> list[BlendMember]:
         return [member for blend in self.blends for member in blend.members]
+
+    @property
+    def networks(self) -> list[BlendMember | AdditiveMember]:
+        return [network for blend in self.blends for network in blend.networks]
 
     @property
     def error_models(self) -> list[ErrorModel]:
@@ -253,6 +384,13 @@ class TabularPredictor(Predictor):
         outputs = np.empty((table.n_rows, self.target.n_outputs))
         for blend, rows in self._routes(table):
             outputs[rows] = blend.outputs(table.cells, rows)
+        return self.finished(outputs, table.cells)
+
+    def finished(self, outputs: NDArray, cells: Cells) -> NDArray:
+        """From a blend's outputs on the leading rows, to `outputs`."""
+        if self.response:
+            self.response.check(cells)
+            outputs = self.response.outputs(outputs, cells, slice(len(outputs)))
         return outputs.clip(*self.limits)
 
     def digest(self) -> str:
@@ -265,18 +403,16 @@ class TabularPredictor(Predictor):
         return list(zip(self.blends, map(np.flatnonzero, (~is_known, is_known)), strict=False))
 
     def contributions(self, table: TableCells) -> tuple[NDArray, NDArray]:
-        """(rows, columns, c), and the baseline (c,). They add up to `outputs`."""
+        """(rows, columns, c), and the baseline (c,). They add up to the link of `outputs`."""
         names, ids, start = self.schema.names, self.schema.id_column, self.blends[0].baseline
         contributions = np.empty((table.n_rows, len(names), len(start)))
         for blend, rows in self._routes(table):
             contributions[rows] = blend.contributions(table.cells, rows, names)
             if blend is not self.blends[0] and ids is not None:
                 contributions[rows, names.index(ids)] += blend.baseline - start
-        total, baseline = contributions.sum(axis=1), start.clip(*self.limits)
-        # What a limit cuts off, each column loses in proportion.
-        lost = start + total - (start + total).clip(*self.limits) - (start - baseline)
-        kept = 1 - np.divide(lost, total, out=np.zeros_like(total), where=total != 0)
-        return contributions * kept[:, None], baseline
+        if self.response:
+            return self.response.explained(contributions, start, table, self.schema, self.limits)
+        return within_limits(contributions, start, self.limits)
 
 
 def _digested(predictor: TabularPredictor) -> Iterator[Any]:
@@ -300,3 +436,10 @@ def _digested(predictor: TabularPredictor) -> Iterator[Any]:
         if effects := blend.id_effects:
             yield from (effects.column.name, *effects.column.levels, effects.values)
     yield from predictor._digested_rest()
+    for place, blend in enumerate(predictor.blends):
+        if own := blend.additive:
+            yield from (own.predictor.digest(), [place, own.share, own.is_exponentiated])
+    if link := predictor.link:
+        response = link.response
+        yield from (response.exposure, response.offset, response.loss.name)
+        yield [*vars(response.loss).values(), link.target.centre, link.target.scale, link.size]

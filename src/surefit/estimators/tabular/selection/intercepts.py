@@ -11,7 +11,7 @@ from surefit.estimators.tabular.encoding.cells import Kind
 from surefit.estimators.tabular.encoding.columns import OneHotColumn, fit_column
 from surefit.estimators.tabular.encoding.targets import ClassTarget
 from surefit.estimators.tabular.encoding.training_data import TrainingData
-from surefit.estimators.tabular.prediction.predictor import IdEffects
+from surefit.estimators.tabular.prediction.predictor import IdEffects, Lesson, Link
 from surefit.estimators.tabular.selection.validation import HeldOutRows
 
 _SCALING_STEPS, _NEWTON_STEPS = 30, 12
@@ -48,34 +48,47 @@ def balancing_shift(
     return np.array([brentq(excess, -reach, reach, xtol=1e-14)])
 
 
+def linked_shift(data: TrainingData, fitted: NDArray, link: Link) -> NDArray:
+    """As `balancing_shift`, for outputs in the link's unit. Only a model of the mean has one."""
+    loss = link.response.loss
+    if not (loss.quadratic or loss.link == "log"):
+        return np.zeros(fitted.shape[1])
+    lesson = Lesson.of(data.merged.y, data.cells, data.target, None, link)
+    F = fitted[:, 0] if lesson.offset is None else fitted[:, 0] + lesson.offset
+    true, predicted = np.average([lesson.y, loss.inverse_link(F)], 1, data.weight * lesson.exposure)
+    return np.array([np.log(true / predicted) if loss.link == "log" else true - predicted])
+
+
 def is_biased(data: TrainingData, fitted: NDArray, rows: NDArray) -> bool:
     """Whether the mean residual on these rows is surely not zero."""
     terms = data.weight[rows, None] * data.residuals(fitted[rows], rows)
     return bool(np.any(np.abs(terms.sum(axis=0)) > _SURE * np.linalg.norm(terms, axis=0)))
 
 
-def fit_id_effects(
-    data: TrainingData, fitted: NDArray, held_out: HeldOutRows, outputs: NDArray
-) -> tuple[IdEffects, NDArray]:
-    """Shrunken intercepts for the IDs, and the held-out `outputs` with those of their splits."""
+def fit_id_effects(data: TrainingData, fitted: NDArray, weight: NDArray, prior: float) -> IdEffects:
+    """Shrunken intercepts for the IDs, from the rows that have `weight`."""
     name = data.schema.id_column
     assert name is not None
-    ids = data.cells[name]
-    column = fit_column(name, Kind.CATEGORY, ids, data.weight, _MOST_IDS)
+    column = fit_column(name, Kind.CATEGORY, data.cells[name], data.weight, _MOST_IDS)
     assert isinstance(column, OneHotColumn)
-    codes, met = column.locate(ids)[0], held_out.cells[column.name]
+    codes, weight = column.locate(data.cells[name])[0], weight / data.weight.mean()
+    return IdEffects(column, _intercepts(data, fitted, codes, weight, prior)[: column.width])
 
-    def effects(weight: NDArray, prior: float) -> IdEffects:
-        weight = weight / data.weight.mean()
-        return IdEffects(column, _intercepts(data, fitted, codes, weight, prior)[: column.width])
+
+def choose_id_prior(
+    fitted: NDArray, held_out: HeldOutRows, outputs: NDArray
+) -> tuple[float, NDArray]:
+    """The best shrinkage, and the held-out `outputs` with the effects of their own splits."""
 
     def with_effects(prior: float) -> NDArray:
-        pairs = zip(held_out.splits, held_out.places, strict=True)
-        return outputs + np.vstack([effects(s.train, prior).offsets(met[at]) for s, at in pairs])
+        offsets = []
+        for split, at in zip(held_out.splits, held_out.places, strict=True):
+            effects = fit_id_effects(held_out.data, fitted, split.train, prior)
+            offsets.append(effects.offsets(held_out.cells[effects.column.name][at]))
+        return outputs + np.vstack(offsets)
 
     tried = {prior: with_effects(prior) for prior in _PRIORS}
-    prior = min(tried, key=lambda each: held_out.error(tried[each]))
-    return effects(data.weight, prior), tried[prior]
+    return min(tried.items(), key=lambda each: held_out.error(each[1]))
 
 
 def _intercepts(

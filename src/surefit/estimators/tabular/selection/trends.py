@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
 
 from surefit.core.runtime.warning_filters import in_turn
 from surefit.estimators.tabular.encoding.cells import Kind
@@ -73,6 +72,8 @@ def _least_squares_slope(own: NDArray, inputs: NDArray, y: NDArray, shares: NDAr
 def _logistic_slope(
     own: NDArray, inputs: NDArray, y: NDArray, shares: NDArray, n_classes: int
 ) -> NDArray:
+    from sklearn.linear_model import LogisticRegression  # Late: few tables need it.
+
     gain = 30  # A column of a larger scale is penalised less.
     model = LogisticRegression(C=4 / _RIDGE_ON_COLUMNS, solver="newton-cg")
     model.fit(np.hstack([gain * own, inputs]), y, shares)

@@ -17,10 +17,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar, nnls
 from scipy.special import log_softmax
-from sklearn.model_selection import PredefinedSplit
 
 from surefit.core.metrics import Scores
 from surefit.core.moments import centre_and_spread, is_finite
+from surefit.core.response import Response
 from surefit.core.runtime.errors import InputError
 from surefit.core.runtime.warning_filters import in_turn
 from surefit.estimators.tabular.encoding.cells import MISSING_CATEGORY, Kind, Name, read_cells
@@ -28,7 +28,7 @@ from surefit.estimators.tabular.encoding.roles import id_codes, is_plausible
 from surefit.estimators.tabular.encoding.targets import ClassTarget, class_scores
 from surefit.estimators.tabular.encoding.training_data import LabelledRows, MergedRows, TrainingData
 from surefit.estimators.tabular.prediction.intervals import HORIZON
-from surefit.estimators.tabular.prediction.predictor import Trend
+from surefit.estimators.tabular.prediction.predictor import Lesson, Link, Trend
 from surefit.estimators.tabular.selection.trends import TimeModel, fit_trend
 
 N_FOLDS = 5
@@ -36,7 +36,7 @@ MAX_SPLITS = 200
 NEVER_HELD_OUT = -1
 
 # A small table takes further folds until about this many rows, or groups, have been held out.
-_ENOUGH = 400
+ENOUGH = 400
 # Past this many rows, each further split costs too much.
 _LONG_TABLE_ROWS, _SPLITS_IF_LONG = 20_000, 2
 _LEAST_PAST = 0.5  # The share of the rows that the earliest forecast is made from.
@@ -50,8 +50,9 @@ _LEAST_LATER = 0.1  # Of the rows of recurring IDs, the share that a forward sco
 
 # Held-out rows are noisy, so the blend leans to equal shares as this many rows would.
 _PRIOR_ROWS = 20
-_LEAST_SHARE = 0.06
+LEAST_SHARE = 0.06
 TEMPERATURES = 0.5, 12.0
+_LEAST_ERROR = 1e-5  # Of the variance. Below it, no model is worth more than another.
 
 
 class Split(NamedTuple):
@@ -85,7 +86,8 @@ def names_its_splits(cv: Any) -> bool:
 
 def lists_rows(cv: Any) -> bool:
     """Whether `cv` holds something for each row."""
-    return isinstance(cv, PredefinedSplit) or (names_its_splits(cv) and not hasattr(cv, "split"))
+    # This is `PredefinedSplit`'s attribute. Importing that class would slow every start.
+    return hasattr(cv, "test_fold") or (names_its_splits(cv) and not hasattr(cv, "split"))
 
 
 def make_splits(
@@ -97,7 +99,7 @@ def make_splits(
     seed: int,
     time: NDArray | None = None,
     groups: NDArray | None = None,
-    enough: int = _ENOUGH,
+    enough: int = ENOUGH,
 ) -> list[Split]:
     """Held-out rows come later in `time`, and share none of the hashes `groups` with the rest.
 
@@ -224,7 +226,7 @@ class HeldOutRows:
         self.data, self._target, merged = data, data.target, data.merged
         by_split = [np.flatnonzero(split.held_out) for split in splits]
         sizes, rows = [len(own) for own in by_split], np.concatenate(by_split)
-        self.rows = rows
+        self.rows, self._all_clusters = rows, clusters
         self.places = np.split(np.arange(len(rows)), np.cumsum(sizes)[:-1])
         self.y, self.clusters = data.y[rows], rows if clusters is None else clusters[rows]
         # Drift lasts, so a forecast's whole period is one draw of it.
@@ -245,6 +247,16 @@ class HeldOutRows:
         self.time_model = TimeModel()
         self.trends: list[Trend | None] = [None] * len(splits)
         self.offsets: NDArray | float = 0.0
+        self.link: Link | None = None
+
+    def fewer(self, enough: int) -> "HeldOutRows":
+        """The first splits, until about so many rows or groups have been held out."""
+        count = math.ceil(0.98 * enough * len(self.splits) / self.n_independent)
+        if self.is_forward or count >= len(self.splits):
+            return self
+        return HeldOutRows(
+            self.data, self.splits[:count], self.description, self._all_clusters, False
+        )
 
     def under(self, time_model: TimeModel) -> Self:
         """With the trend that each split's training side shows, if `time_model` has one."""
@@ -256,15 +268,55 @@ class HeldOutRows:
             own.offsets = np.concatenate(offsets)
         return own
 
+    def through(self, link: Link | None) -> Self:
+        """For outputs in the link's unit, which are judged by its loss."""
+        own = copy(self)
+        own.link = link
+        return own
+
     def predicted(self, outputs: NDArray) -> NDArray:
         """Scaled values, or probabilities."""
+        outputs = self.link.plain(outputs, self.data.cells, self.rows) if self.link else outputs
         return self._target.link(self.data.clip(outputs + self.offsets))
 
-    def scores(self, outputs: NDArray) -> Scores:
-        return self._scores(self.predicted(outputs))
+    def scores(self, outputs: NDArray, response: Response | None = None) -> Scores:
+        """With any deviance or pinball loss of the `response`."""
+        predicted, target = self.predicted(outputs), self._target
+        scores = self._scores(predicted)
+        if response is None or response.loss.classifies:
+            return scores
+        return scores | self._loss_scores(response, predicted * target.scale + target.centre)
 
-    def baseline_scores(self) -> Scores:
-        return self._scores(self._baseline)
+    def baseline_scores(self, response: Response | None = None) -> Scores:
+        """Those of the response's loss are for the best constant rate."""
+        scores, data = self._scores(self._baseline), self.data
+        if response is None or not response.has_own_score:
+            return scores
+        constants = [
+            response.best_constant(data.merged.y, s.train, data.cells) for s in self.splits
+        ]
+        F = np.repeat(constants, [len(place) for place in self.places], axis=0)
+        return scores | self._loss_scores(
+            response, response.outputs(F, data.cells, self.rows)[:, 0]
+        )
+
+    def _loss_scores(self, response: Response, predicted: NDArray) -> Scores:
+        exposure = None if response.exposure is None else self.unclipped[response.exposure]
+        return response.loss_scores(self.data.merged.y[self.rows], predicted, self.weight, exposure)
+
+    def advantage(self, outputs: NDArray, others: NDArray) -> tuple[float, float]:
+        """The share of the others' error that these outputs save, and its standard error."""
+        own, theirs = (
+            np.square(self._weighted_residuals(x)).sum(axis=1) for x in (outputs, others)
+        )
+        total = theirs.sum() + _LEAST_ERROR
+        share, clusters = (
+            (theirs - own).sum() / total,
+            np.unique(self.clusters, return_inverse=True),
+        )
+        # A row that is dealt out many times is as many observations.
+        deviations = (theirs - own - share * theirs) / np.sqrt(self.copies.clip(1))
+        return float(share), float(np.linalg.norm(np.bincount(clusters[1], deviations)) / total)
 
     def without_selection_bias(self, outputs: NDArray, tried: list[NDArray]) -> NDArray:
         """The outputs, moved towards what each split gets if only the others choose from `tried`.
@@ -285,12 +337,12 @@ class HeldOutRows:
         return max(fair, outputs, key=self.error)
 
     def error(self, outputs: NDArray) -> float:
-        """The mean squared error of a scaled target, or the Brier score."""
+        """The mean squared error of a scaled target, the Brier score, or twice the link's loss."""
         return float(np.square(self._weighted_residuals(outputs)).sum())
 
     def temperature(self, outputs: NDArray) -> float:
         """The factor on class scores that gives the best probabilities."""
-        if not isinstance(self._target, ClassTarget):
+        if self.link or not isinstance(self._target, ClassTarget):
             return 1.0
         # Rows without an error would ask for certainty. As Platt does, allow for one unseen error.
         smoothing = 1 / (len(outputs) + 2)
@@ -314,12 +366,19 @@ class HeldOutRows:
         values, vectors = np.linalg.eigh(gram)
         root = np.sqrt(values.clip(1e-9))[:, None]
         shares = nnls(root * vectors.T, (vectors.T / root).sum(axis=1))[0]
-        shares[shares < _LEAST_SHARE * shares.sum()] = 0
+        shares[shares < LEAST_SHARE * shares.sum()] = 0
         return shares / shares.sum()
 
     def _weighted_residuals(self, outputs: NDArray) -> NDArray:
-        residuals = self.data.residuals(outputs + self.offsets, self.rows)
-        return residuals * np.sqrt(self.weight)[:, None]
+        data, link = self.data, self.link
+        if link and not link.response.loss.classifies:
+            lesson = Lesson.of(data.merged.y[self.rows], self.unclipped, data.target, None, link)
+            F = outputs if lesson.offset is None else outputs + lesson.offset[:, None]
+            weight = self.weight * lesson.exposure / (self.weight @ lesson.exposure)
+            losses, residuals = link.unit_loss.evaluate(F, lesson.y[:, None], weight[:, None])
+            return np.copysign(np.sqrt(2 * losses), -residuals)
+        outputs = link.plain(outputs, data.cells, self.rows) if link else outputs
+        return data.residuals(outputs + self.offsets, self.rows) * np.sqrt(self.weight)[:, None]
 
     def _scores(self, predicted: NDArray) -> Scores:
         scores = self._target.scores(self.y, predicted, self.weight)
@@ -344,19 +403,20 @@ def _as_met(cells: NDArray, kind: Kind, split: Split) -> NDArray:
 class Validation:
     """What one model learns from, and the rows that judge it: None if no row can be spared.
 
-    `singletons` marks the rows whose ID is missing or has no other row. They count as new. With
-    `needs_id_effects`, the IDs are too many to have an input each, and `data` gives them none.
+    With `has_singletons`, it is for new IDs, as which the rows count whose ID is missing or has no
+    other row. With `needs_id_effects`, the IDs are too many to have an input each, and `data` gives
+    them none.
     """
 
     data: TrainingData
     held_out: HeldOutRows | None
-    singletons: NDArray | None = None
+    has_singletons: bool = False
     needs_id_effects: bool = False
 
 
 @in_turn()
 def plan_validation(
-    data: TrainingData, cv: Any, X: Any, y: Any, groups: Any, seed: int, enough: int = _ENOUGH
+    data: TrainingData, cv: Any, X: Any, y: Any, groups: Any, seed: int, enough: int = ENOUGH
 ) -> list[Validation]:
     """One for new rows. If an ID repeats, that is for new IDs, and a second is for known ones.
 
@@ -393,7 +453,7 @@ def plan_validation(
     new = hold_out(anonymous, whose, date, groups)
 
     whose = f"rows of known {name!r} values"
-    singletons = ~pd.Series(ids).duplicated(keep=False).to_numpy() | (ids == MISSING_CATEGORY)
+    singletons = are_singletons(ids)
     n_inputs = sum(column.width for column in data.encoder.columns if column.name == name)
     are_many = len(pd.unique(ids[~singletons])) > min(n_inputs, _MOST_ID_INPUTS)
     data = anonymous if are_many else data
@@ -403,7 +463,13 @@ def plan_validation(
         known = hold_out(data, whose, None, known_ids=ids)
     if not known:
         return [Validation(anonymous, new)]
-    return [Validation(anonymous, new, singletons), Validation(data, known, None, are_many)]
+    return [Validation(anonymous, new, True), Validation(data, known, False, are_many)]
+
+
+def are_singletons(ids: NDArray) -> NDArray:
+    return ~pd.Series(ids, dtype=object).duplicated(keep=False).to_numpy() | (
+        ids == MISSING_CATEGORY
+    )
 
 
 def _naming_columns(merged: MergedRows, ids: NDArray) -> list[Name]:

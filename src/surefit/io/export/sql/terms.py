@@ -13,7 +13,7 @@ from surefit.estimators.tabular.prediction.additive import AdditivePredictor, In
 from surefit.io.export.sql.cells import read_date, read_level, read_number
 from surefit.io.export.sql.query import Query, case, chained, number, piecewise, real, text
 from surefit.io.export.table_inputs import input_names
-from surefit.networks.additive import Axis
+from surefit.networks.additive import AdditiveNetwork, Axis, Term
 
 _LEAST_LOG = -700  # PostgreSQL raises an error where exp underflows.
 
@@ -24,7 +24,7 @@ def sql_query(predictor: AdditivePredictor, table: str, keep: Sequence[str]) -> 
     names, axes = input_names(predictor.schema.names), network.family.axes
     used = sorted({j for term in network.tables for j in term})
     x = {j: _input(query, predictor, j, names[predictor.inputs[j].column.name]) for j in used}
-    paired = sorted({j for pair in network.pairs for j in pair})
+    paired = sorted({j for pair in network.terms(2) for j in pair})
     places = {j: _place_in_pairs(query, x[j], axes[j]) for j in paired}
 
     scores = []
@@ -33,8 +33,10 @@ def sql_query(predictor: AdditivePredictor, table: str, keep: Sequence[str]) -> 
         for term, values in network.tables.items():
             if len(term) == 1:
                 parts.append(_curve(x[term[0]], axes[term[0]], values[:, output]))
-            else:
+            elif len(term) == 2:
                 parts.append(_surface(places[term[0]], places[term[1]], values[..., output]))
+            else:
+                parts.append(_triple(query, [x[j] for j in term], network, term, output))
         if response.offset is not None:
             parts.append(read_number(query, names[response.offset]))
         scores.append(query.let(chained("+", parts, "\n      ")))
@@ -46,6 +48,12 @@ def sql_query(predictor: AdditivePredictor, table: str, keep: Sequence[str]) -> 
         if response.exposure is not None:
             exposure = read_number(query, names[response.exposure])
             mean = case([(f"{exposure} >= 0", f"{exposure} * {mean}")])
+        if np.isfinite(predictor.limits).any():
+            mean, ends = query.let(mean), zip("<>", predictor.limits, strict=True)
+            cuts = [
+                (f"{mean} {s} {number(end)}", number(end)) for s, end in ends if np.isfinite(end)
+            ]
+            mean = real(case(cuts, mean))
         outputs = {"prediction": mean}
     for name in keep:
         if name.lower() in map(str.lower, outputs):
@@ -70,11 +78,13 @@ def _input(query: Query, predictor: AdditivePredictor, j: int, name: str) -> str
     return query.let(f"({ticks} - {period} * floor({ticks} / {period})) / {step}")
 
 
-def _curve(x: str, axis: Axis, values: NDArray) -> str:
-    if axis.has_levels:
-        cuts, pieces = [*map(str, range(1, len(axis.knots)))], [*map(number, values[:-1])]
+def _curve(x: str, axis: Axis, values: NDArray, order: int = 1) -> str:
+    knots = axis.knots_in(order)
+    if axis.has_levels:  # Later levels count as missing.
+        count = min(len(axis.knots), len(values))
+        cuts, pieces = [*map(str, range(1, count))], [*map(number, values[:count])]
     else:
-        cuts, pieces = _lines(x, axis.knots, values[:-1])
+        cuts, pieces = _lines(x, knots, values[:-1])
     return real(case([(f"{x} IS NULL", number(values[-1]))], piecewise(x, cuts, pieces)))
 
 
@@ -122,6 +132,27 @@ def _surface(first: tuple[str, str | None], second: tuple[str, str | None], valu
 
     rows = ([cell(a, b) for b in range(values.shape[1])] for a in range(len(values)))
     return real(by_node(row, [by_node(column, own) for own in rows]))
+
+
+def _triple(
+    query: Query, inputs: list[str], network: AdditiveNetwork, term: Term, output: int
+) -> str:
+    """As a sum of products of shapes, which is far shorter than its table."""
+    family = network.family
+    shapes, signs = family.factors(term)
+    weights = np.zeros(signs.shape)
+    weights[signs != 0] = family.gain(term) * network.weights[term][:, output]
+
+    def total(at: int, own: NDArray) -> str:
+        if at == len(term):
+            return number(float(own))
+        x, axis, parts = inputs[at], family.axes[term[at]], []
+        for shape, rest in zip(shapes[at].T, own, strict=True):
+            if rest.any():
+                parts.append(f"{query.let(_curve(x, axis, shape, 3))} * {total(at + 1, rest)}")
+        return chained("+", parts or ["0"])
+
+    return total(0, weights)
 
 
 def _exp(x: str) -> str:
