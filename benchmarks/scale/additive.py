@@ -35,7 +35,8 @@ def _ours(n_rows: int, threads: int) -> tuple[Measured, str]:
     model = surefit.AdditiveRegressor(n_jobs=threads)
     measured, certificate = measured_fit(model, n_rows), model.certificate_
     return measured, (
-        f"{len(model.network_.terms(2))} pairs, held-out RMSE {model.validation_scores_['rmse']:.4f}, "
+        f"{len(model.network_.terms(2))} pairs, "
+        f"held-out RMSE {model.validation_scores_['rmse']:.4f}, "
         f"gap {certificate.gap:.1e}, {certificate.status}"
     )
 

@@ -1,7 +1,8 @@
 """ReLU networks for tables, and convex training with certificates that you can recheck.
 
-The tabular estimators blend networks trained by Adam, and certify only their output weights. The
-convex estimators bound the training objective over the family that their certificate names.
+The tabular estimators return an additive network that is proved whole, unless a blend with networks
+trained by Adam predicts better. The convex estimators bound the training objective over the family
+that their certificate names.
 """
 
 from importlib import import_module

@@ -17,6 +17,7 @@ from surefit.certificates.recheck import check_field_types, recheck_bound, reche
 from surefit.certificates.record import Certificate
 from surefit.certificates.scopes import Scope
 from surefit.checking.recovery import recover_bound
+from surefit.core.losses import target_range
 from surefit.core.runtime.arguments import check_positive
 from surefit.core.runtime.deadline import Deadline
 from surefit.core.runtime.errors import InputError, Unusable
@@ -25,10 +26,10 @@ from surefit.estimators.convex.base import ConvexEstimator
 from surefit.estimators.tabular.additive.estimators import AdditiveEstimator
 from surefit.estimators.tabular.additive.fitting import training_claim
 from surefit.estimators.tabular.additive.given_rows import checked_rows, in_parts
-from surefit.estimators.tabular.base import TabularEstimator, member_training_sets
+from surefit.estimators.tabular.base import TabularEstimator, member_training_sets, proved_whole
 from surefit.estimators.tabular.encoding.cells import Cells
 from surefit.estimators.tabular.encoding.schema import TableCells
-from surefit.estimators.tabular.encoding.targets import ClassTarget, squared_error
+from surefit.estimators.tabular.encoding.targets import NO_LIMITS, ClassTarget, squared_error
 from surefit.estimators.tabular.encoding.training_data import LabelledRows
 from surefit.estimators.tabular.selection.validation import TEMPERATURES
 from surefit.estimators.tabular.table_model import training_cells
@@ -119,7 +120,7 @@ def verify(
     Parameters
     ----------
     model : fitted additive, ReLU, gated, parallel or tabular estimator
-        Every member of a tabular model is checked, and the blend that predicts is recomputed.
+        Every member of a blend is checked, and the blend that predicts is recomputed.
     X, y, sample_weight : array-like
         What `fit` was given.
     max_time : float, optional
@@ -147,8 +148,10 @@ def verify(
         if isinstance(model, ConvexEstimator):
             recovered = _recheck_member(model, X, y, sample_weight, deadline)
             reason = _what_was_checked([model.certificate_], recovered)
-        elif isinstance(model, AdditiveEstimator):
-            reason = _recheck_additive(model, X, y, sample_weight, deadline)
+        elif isinstance(additive := proved_whole(model), AdditiveEstimator):
+            if model.predictor_ is not additive.predictor_ or _has_other_names(model):
+                raise Refuted(_OTHER_DIGEST)
+            reason = _recheck_additive(additive, X, y, sample_weight, deadline)
         else:
             reason = _recheck_tabular(model, X, y, sample_weight, deadline)
     except (Inconclusive, Unusable) as doubt:
@@ -165,7 +168,8 @@ def _what_was_checked(members: list[Certificate], recovered: bool, about_blends:
     scopes = " or ".join(sorted({f"'{each.scope}'" for each in members}))
     proved = f"Proved: {whose} lower bound over the scope {scopes}"
     if any(each.scope == Scope.NEURONS for each in members):
-        proved += ", which covers only the output weights"
+        which = "which" if scopes == "'neurons'" else "of which 'neurons'"
+        proved += f", {which} covers only the output weights"
     if recovered:
         proved += (
             ", for patterns that were recovered from the network's own neurons, since a file of "
@@ -192,6 +196,11 @@ def _require_fitted(model: Any) -> None:
             member._check_parameters()
 
 
+def _has_other_names(model: Any) -> bool:
+    names = list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
+    return names != model.predictor_.schema.names
+
+
 def _recheck_additive(
     model: AdditiveEstimator, X: Any, y: Any, sample_weight: Any, deadline: Deadline
 ) -> str:
@@ -201,16 +210,24 @@ def _recheck_additive(
     reading = predictor.schema, predictor.inputs, predictor.target, predictor.response
     encoded = checked_rows(predictor.response, given).encoded(*reading)
     claim = training_claim(predictor, model.alpha_, encoded)
+    if has_limits := predictor.limits != NO_LIMITS:
+        lows, highs = target_range(claim.problem.rows)
+        if (
+            predictor.response.columns
+            or lows[0] < predictor.limits[0]
+            or highs[0] > predictor.limits[1]
+        ):
+            raise Refuted("Predictions are cut to a range that does not hold these rows' targets.")
     with np.errstate(all="ignore"), one_blas_thread():
         recheck_figures(certificate, claim, model.tol)
-        names = list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
-        if certificate.digest != predictor.digest() or names != predictor.schema.names:
+        if certificate.digest != predictor.digest() or _has_other_names(model):
             raise Refuted(_OTHER_DIGEST)
         _recheck_from_witness(certificate, claim, deadline)
+    cut = " Its predictions are cut to a range that holds these targets, which raises no loss."
     return (
-        "Proved: the lower bound over the scope 'additive'. Recomputed: the objective and gap of "
-        "the very model that predicts. Only compared with their digest: its encodings, bands and "
-        "intervals."
+        f"Proved: the lower bound over the scope '{certificate.scope}'. Recomputed: the objective "
+        "and gap of the very model that predicts. Only compared with their digest: its encodings, "
+        f"bands and intervals.{cut * has_limits}"
     )
 
 
@@ -223,6 +240,11 @@ def _recheck_tabular(model: Any, X: Any, y: Any, sample_weight: Any, deadline: D
             recovered |= _recheck_member(member, inputs, targets, weight, deadline)
         except (Inconclusive, Unusable) as doubt:
             doubts.append(str(doubt))
+    try:
+        if additive := model._additive_member:
+            _recheck_additive(additive, X, y, sample_weight, deadline)
+    except (Inconclusive, Unusable) as doubt:
+        doubts.append(str(doubt))
     about_blends = _recheck_blends(model, *table)
     if doubts:
         raise Inconclusive(doubts[0])
@@ -285,12 +307,14 @@ def _recheck_blends(model: TabularEstimator, rows: LabelledRows, cells: Cells) -
     encoded = target.encode(rows.y)
 
     def error_of(outputs: NDArray) -> float:
-        scaled = (outputs.clip(*predictor.limits) - target.centre) / target.scale
+        scaled = (outputs - target.centre) / target.scale
         return squared_error(target, encoded, scaled, target.weigh(encoded, rows.weight))
 
     errors = []
     for blend in predictor.blends:
-        errors.append(error_of(blend.outputs(cells, np.arange(len(encoded)))))
+        errors.append(
+            error_of(predictor.finished(blend.outputs(cells, np.arange(len(encoded))), cells))
+        )
         stated = blend.training_error
         # A target far from zero loses digits on the way to its own units and back.
         slack = _AGREEMENT + 1e-14 * abs(target.centre) / target.scale
@@ -301,8 +325,7 @@ def _recheck_blends(model: TabularEstimator, rows: LabelledRows, cells: Cells) -
                 f"The blend's squared error on these rows is {errors[-1]:.10g}, not the stated "
                 f"{stated:.10g}. Its members, shares, temperatures, trend or shift have changed."
             )
-    names = list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
-    if model.digest_ != predictor.digest() or names != predictor.schema.names:
+    if model.digest_ != predictor.digest() or _has_other_names(model):
         raise Refuted(_OTHER_DIGEST)
     if len(errors) > 1:
         errors = [error_of(predictor.outputs(TableCells(cells, len(encoded))))]
@@ -311,13 +334,13 @@ def _recheck_blends(model: TabularEstimator, rows: LabelledRows, cells: Cells) -
 
 def _check_factors(model: TabularEstimator) -> None:
     """What every fit's shares and temperatures satisfy, also in files that have no digest."""
-    predictor, each = model.predictor_, model.predictor_.members
+    predictor, each = model.predictor_, model.predictor_.networks
     # Networks compare by identity: those that are certified must be the ones that predict.
     if [own.network for own in each] != [own.network_ for own in model.estimators_]:
         raise Refuted(
             "The members do not match their shares: one has been added, removed or replaced."
         )
-    totals = np.array([sum(own.share for own in blend.members) for blend in predictor.blends])
+    totals = np.array([sum(own.share for own in blend.networks) for blend in predictor.blends])
     if not np.all(np.abs(totals - 1) <= _AGREEMENT):
         raise Refuted(
             "The members' shares do not sum to 1. A share has changed, or a member is missing."

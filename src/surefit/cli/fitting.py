@@ -47,7 +47,7 @@ def term_arguments(
     decreasing: tuple[str, ...],
     interactions: tuple[str, ...],
 ) -> dict[str, Any]:
-    """An additive model's `monotone` and `interactions`, from their flags."""
+    """`monotone`, and any `interactions`, from their flags."""
     source = training.source
     free = set(source.features) - {parameters.get("exposure"), parameters.get("offset")}
     names = source.schema.names
@@ -70,7 +70,7 @@ def term_arguments(
                 f"--{flag} needs features, and {excerpt(taken[0])} has another role. Name it once."
             )
     monotone = dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
-    return {"monotone": monotone or None, "interactions": allowed}
+    return {"monotone": monotone or None} | ({"interactions": allowed} if interactions else {})
 
 
 def fit_tabular(model: Any, training: TrainingFile) -> tuple[Scores, Scores]:

@@ -64,8 +64,8 @@ class _Program(click.Group):
 def main() -> None:
     """Train ReLU networks on tables, and recheck what was proved about their training.
 
-    The default model is a blend of networks trained by Adam, and its certificate covers only
-    their output weights. Other models can prove more. No certificate is about errors on new rows.
+    The default model is an additive network that is proved optimal, unless a blend with networks
+    trained by Adam predicts better. No certificate is about errors on new rows.
 
     FILE is delimited text, xlsx, xls, ods, ARFF, JSON lines, Parquet or Feather, plain or gzipped;
     a folder of Parquet files; or - for standard input. The exit code is 0 for success, 1 for a

@@ -26,7 +26,7 @@ from surefit.core.metrics import Scores, class_shares, classification_scores, re
 from surefit.core.response import Cells, Response
 from surefit.core.runtime.errors import InputError
 from surefit.estimators.tabular.additive.estimators import AdditiveEstimator
-from surefit.estimators.tabular.base import TabularEstimator, member_training_sets
+from surefit.estimators.tabular.base import TabularEstimator, member_training_sets, proved_whole
 from surefit.estimators.tabular.encoding.cells import Kind, spelled_as
 from surefit.estimators.tabular.table_model import TableModel, training_cells
 
@@ -61,11 +61,11 @@ class Evaluation:
 
     @property
     def is_additive(self) -> bool:
-        return isinstance(self.model, AdditiveEstimator)
+        return isinstance(proved_whole(self.model), AdditiveEstimator)
 
     @property
     def is_blend(self) -> bool:
-        return isinstance(self.model, TabularEstimator)
+        return isinstance(proved_whole(self.model), TabularEstimator)
 
     @property
     def response(self) -> Response | None:
@@ -256,7 +256,7 @@ class Evaluation:
 
     def _as_in_training(self) -> tuple[Any, NDArray, NDArray, NDArray, Loss]:
         """The first certified network's estimator, its X, Y and weights, and its loss."""
-        member, y = self.model, np.asarray(self.y)
+        member, y = proved_whole(self.model), np.asarray(self.y)
         weight = np.ones(len(y)) if self.weight is None else self.weight
         if self.is_additive:
             predictor = member.predictor_

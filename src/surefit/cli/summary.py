@@ -12,11 +12,11 @@ from surefit.certificates.scopes import Scope
 from surefit.cli.inputs.model_input import response_of
 from surefit.cli.inputs.source import Source
 from surefit.cli.options import CLASSIFICATION, REGRESSION
-from surefit.cli.terminal import aligned, wrapped
+from surefit.cli.terminal import aligned, in_flags, wrapped
 from surefit.core.losses import Huber, Quantile, Tweedie
 from surefit.core.runtime.wording import counted, excerpt, rounded_down, rounded_up
 from surefit.estimators.tabular.additive.estimators import AdditiveEstimator
-from surefit.estimators.tabular.base import TabularEstimator
+from surefit.estimators.tabular.base import TabularEstimator, proved_whole
 from surefit.plot.scales import figure, percent
 from surefit.plot.term_views import TermViews
 
@@ -67,7 +67,9 @@ def summarise(model: Any, source: Source) -> dict[str, Any]:
     return basics | {
         "alpha": alpha_of(members[0]),
         "members": len(members),
-        "neurons": sum(int(member.network_.n_neurons) for member in members),
+        "neurons": sum(
+            int(own.network_.n_neurons) for own in getattr(model, "_relu_members", []) or members
+        ),
         **_parallel_figures(model),
         **_response_figures(model, source),
         **_additive_figures(model, source),
@@ -84,6 +86,8 @@ def summarise(model: Any, source: Source) -> dict[str, Any]:
         "id_column": _feature(getattr(model, "id_column_", None), source),
         "known_id_split": getattr(model, "known_id_split_", "") or None,
         "known_id_scores": getattr(model, "known_id_scores_", {}),
+        "proof_cost": getattr(model, "proof_cost_", None),
+        "choice": in_flags(getattr(model, "choice_", "")) or None,
     }
 
 
@@ -117,7 +121,7 @@ def _response_figures(model: Any, source: Source) -> dict[str, Any]:
 
 def _additive_figures(model: Any, source: Source) -> dict[str, Any]:
     """`terms` has the largest first. Under a log link their ends are relativities."""
-    if not isinstance(model, AdditiveEstimator):
+    if not isinstance(model := proved_whole(model), AdditiveEstimator):
         return {}
     predictor, views = model.predictor_, TermViews(model.predictor_)
     names = [_feature(each.label, source) for each in predictor.inputs]
@@ -162,7 +166,9 @@ def summary_lines(model: Any, summary: dict[str, Any]) -> list[str]:
         counts = counts[: max([2, *orders])]
         size = f"{', '.join(counts[:-1])} and {counts[-1]}"
     if is_blend := summary["members"] > 1:
-        size += f" in {summary['members']} networks, the leading one"
+        has_additive = any(isinstance(own, AdditiveEstimator) for own in model.estimators_)
+        size += f" in {counted(len(model._relu_members), 'network')}"
+        size += f"{' beside an additive one' * has_additive}, the leading one"
     return [
         what,
         *wrapped(f"{summary['estimator']} with {size} at alpha {summary['alpha']:.3g}"),
@@ -174,6 +180,7 @@ def summary_lines(model: Any, summary: dict[str, Any]) -> list[str]:
         *certificate_lines(model),
         *(wrapped(_ABOUT_BLENDS) if is_blend else []),
         *(wrapped(ABOUT_TERMS) if is_additive else []),
+        *wrapped(summary["choice"] or ""),
         *(["", *wrapped(summary["low_rank"]["guarantee"])] if summary.get("low_rank") else []),
     ]
 
@@ -285,6 +292,7 @@ def neurons_caveat(model: Any) -> str | None:
     # The first tabular files, which have no importances, are of networks that L-BFGS trained.
     by_adam = is_tabular and hasattr(model, "feature_importances_")
     whose = "each member's" if is_tabular else "the"
+    whose = "each ReLU member's" if is_tabular and model._additive_member else whose
     return (
         f"The hidden layers were trained by {'Adam' if by_adam else 'a local search'}, and are "
         f"not covered. The proof is only about {whose} output "

@@ -196,7 +196,7 @@ class TermFamily:
         shapes = [axis.triple_shapes for axis in axes]
         if len(term) == 2:
             shapes = [a.pair_shapes[abs(b.direction)] for a, b in (axes, axes[::-1])]
-        signs = reduce(np.multiply.outer, [own.any(axis=0) for own in shapes])
+        signs: Any = reduce(np.multiply.outer, [own.any(axis=0) for own in shapes])
         return shapes, signs * (CORNERS if all(axis.direction for axis in axes) else 1.0)
 
     def basis(self, term: Term) -> Any:

@@ -14,6 +14,7 @@ from surefit.core.runtime.arguments import on_host
 from surefit.core.runtime.errors import InputError
 from surefit.core.runtime.wording import counted, quoted
 from surefit.estimators.tabular.additive.estimators import AdditiveEstimator
+from surefit.estimators.tabular.base import proved_whole
 from surefit.estimators.tabular.encoding.targets import finite_numbers
 from surefit.estimators.tabular.encoding.training_data import labelled_rows
 from surefit.estimators.tabular.prediction.additive import AdditivePredictor
@@ -62,7 +63,7 @@ def terms(
 
     Parameters
     ----------
-    model : fitted AdditiveRegressor or AdditiveClassifier
+    model : fitted additive estimator, or a tabular one that is no blend
     X : frame, array or list of rows, optional
         Cells of a heat map that none of these rows is near are crossed out.
     y, sample_weight : array-like, optional
@@ -91,10 +92,10 @@ def terms(
     >>> [ax.get_title("left") for ax in surefit.plot.terms(model, fig=Figure()).axes]
     ['area', 'town']
     """
-    if not isinstance(model, AdditiveEstimator):
+    if not isinstance(model := proved_whole(model), AdditiveEstimator):
         raise InputError(
             f"{type(model).__name__} has no terms to draw. Pass a fitted AdditiveRegressor or "
-            "AdditiveClassifier."
+            'AdditiveClassifier, or a tabular model that was fitted with certify="additive".'
         )
     require_fitted(model, "predictor_")
     predictor = model.predictor_

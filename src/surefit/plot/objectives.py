@@ -15,7 +15,7 @@ from surefit.core.runtime.errors import InputError
 from surefit.core.runtime.wording import rounded_up
 from surefit.estimators.convex.base import ConvexEstimator
 from surefit.estimators.tabular.additive.estimators import AdditiveEstimator
-from surefit.estimators.tabular.base import TabularEstimator
+from surefit.estimators.tabular.base import TabularEstimator, proved_whole
 from surefit.networks.interface import Network
 from surefit.plot.canvas import (
     BLUE,
@@ -83,8 +83,8 @@ def bounds(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> ax.get_legend_handles_labels()[1]
     ['objective', 'bound for these gates only']
     """
-    if isinstance(estimator := model, AdditiveEstimator):
-        require_fitted(model, "certificate_")
+    if isinstance(estimator := proved_whole(model), AdditiveEstimator):
+        require_fitted(estimator, "certificate_")
     else:
         estimator = _certified_estimator(model)
     certificate = estimator.certificate_
@@ -152,6 +152,8 @@ def path(models: Any, *, ax: Axes | None = None) -> Axes:
     if isinstance(models, BaseEstimator) or not isinstance(models, Iterable):
         raise InputError(f"models is one {type(models).__name__}, not a list of fits. {remedy}")
     models = list(models)
+    if any(getattr(model, "additive_", None) for model in models):
+        raise InputError(f"Additive networks do not form such a path. {remedy}")
     if any(len(getattr(model, "estimators_", ())) > 1 for model in models):
         raise InputError(
             "A blend's members have different objectives, so blends do not form a path. "
@@ -183,8 +185,8 @@ def _tabular_path(model: TabularEstimator, ax: Axes | None) -> Axes:
     _certified_estimator(model)
     if not (steps := model.alpha_path_):
         raise InputError(
-            "This model has no alpha path: its table was too small to hold rows out, or its file "
-            "predates them. Fit it again, on more rows if need be."
+            "This model has no alpha path: it tried no ReLU network, its table was too small to "
+            "hold rows out, or its file predates them. Fit it again, on more rows if need be."
         )
     ax = given_or_new(ax)
     lower = split_off_lower_panel(ax)

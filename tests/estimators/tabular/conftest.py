@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from surefit import TabularClassifier, TabularRegressor
-from surefit.estimators.tabular.blending import binning
+from surefit.estimators.tabular.blending import choosing
 
 
 @pytest.fixture(scope="session")
@@ -42,7 +42,8 @@ def classifier(orders, labels):
 @pytest.fixture
 def one_style(monkeypatch):
     """Fits try only the first kind of member. For tests in which the blend is beside the point."""
-    monkeypatch.setattr(binning, "CONFIGS", binning.CONFIGS[:1])
+    monkeypatch.setattr(choosing, "FIRST_WAVE", choosing.FIRST_WAVE[:1])
+    monkeypatch.setattr(choosing, "LATER_WAVES", {})
 
 
 @pytest.fixture(params=[TabularRegressor, TabularClassifier])

@@ -37,11 +37,8 @@ _ONLY_FOR = {
     "categorical": (_FOR_TABLES, "takes numbers as they are"),
     "time": (_FOR_TABLES, "holds out rows at random"),
     "certify": (["relu", "tabular", "parallel"], "has only one scope"),
-    **dict.fromkeys(
-        [*_LOSS_FLAGS, "exposure", "offset"],
-        (["additive", "relu", "gated", "parallel"], "fits the plain mean or the classes"),
-    ),
-    **dict.fromkeys(_TERM_FLAGS, (["additive"], "is no sum of terms")),
+    **dict.fromkeys(["increasing", "decreasing"], (_FOR_TABLES, "is no sum of terms")),
+    "interactions": (["additive"], "does not take a list or a count of pairs"),
     **dict.fromkeys(["widths", "rank", "gated"], (["parallel"], "has no subnetworks")),
 }
 
@@ -73,9 +70,9 @@ def _columns(flag: str, about: str) -> options.Decorator:
     type=click.Choice(list(_ESTIMATORS)),
     default="tabular",
     show_default=True,
-    help="tabular encodes, scales, chooses alpha and blends networks trained by Adam. additive "
-    "encodes too, and fits readable curves and pairs that are proved optimal. The others take "
-    "numbers as they are.",
+    help="tabular encodes the columns, and keeps an additive network that is proved optimal, "
+    "unless a blend with networks trained by Adam is better. additive fits only its readable "
+    "curves and pairs. The others take numbers as they are.",
 )
 @click.option(
     "--task",
@@ -92,7 +89,7 @@ def _columns(flag: str, about: str) -> options.Decorator:
     type=options.LossChoice(_losses),
     metavar="NAME",
     help="A regression's loss: squared_error, huber, quantile, or with a log link poisson, gamma "
-    "or tweedie. Not for tabular.  [default: chosen for additive, else squared_error]",
+    "or tweedie.  [default: chosen for tabular and additive, else squared_error]",
 )
 @click.option(
     "--tweedie-power",
@@ -115,7 +112,7 @@ def _columns(flag: str, about: str) -> options.Decorator:
 @_columns(
     "--increasing",
     "The prediction, or the chance of the last class in sorted order, may only rise with it. For "
-    "additive only.",
+    "tabular and additive.",
 )
 @_columns("--decreasing", "The same, but it may only fall.")
 @click.option(
@@ -127,9 +124,9 @@ def _columns(flag: str, about: str) -> options.Decorator:
 )
 @click.option(
     "--certify",
-    type=options.SCOPES,
+    type=click.Choice([*options.SCOPES.choices, "additive"]),
     help="The certificate's scope. neurons covers only the output weights, and patterns is local. "
-    "Not for additive or gated models.",
+    "additive, for tabular, covers the whole model. Not for --model additive or gated.",
 )
 @click.option(
     "--widths",
@@ -201,7 +198,7 @@ def fit(
         else:
             training = read_on_cluster(file, flags, task)
         parameters |= response_arguments(training, flags, by_name=model in _FOR_TABLES)
-        if model == "additive":
+        if model in _FOR_TABLES:
             parameters |= term_arguments(training, parameters, **terms)
         estimator = getattr(surefit, _ESTIMATORS[model][training.task == CLASSIFICATION])(
             random_state=seed, verbose=sys.stderr.isatty(), **parameters
@@ -233,7 +230,7 @@ def _implied_loss(parameters: dict[str, Any]) -> dict[str, str]:
 
 def _implied_task(task: str | None, model: str, flags: dict[str, Any]) -> str | None:
     """Claims are often just 0 or 1, and would pass for classes."""
-    for name in ("loss", "exposure") if model == "additive" else ("loss", "exposure", "offset"):
+    for name in ("loss", "exposure") if model in _FOR_TABLES else ("loss", "exposure", "offset"):
         if flags.get(name) is not None:
             if task == CLASSIFICATION:
                 raise InputError(
@@ -271,6 +268,8 @@ def _check_flags(model: str, flags: dict[str, Any], *, on_cluster: bool) -> None
                 f"--model {model} {reason}, so it cannot use {_flag(name)}. "
                 f"Leave the flag out, or use --model {models[0]}."
             )
+    if flags.get("certify") == "additive" and model != "tabular":
+        raise InputError(f"--model {model} is no additive network. Leave --model out.")
     if given >= {"certify", "gated"}:
         raise InputError(
             "--gated always certifies its gates, so it cannot use --certify. "

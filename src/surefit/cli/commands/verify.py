@@ -43,6 +43,7 @@ def verify(
     from surefit.cli.inputs.source import load_model
     from surefit.cli.summary import certified_members
     from surefit.estimators.tabular.additive.estimators import AdditiveEstimator
+    from surefit.estimators.tabular.base import proved_whole
     from surefit.estimators.tabular.table_model import TableModel
 
     flags = TableFlags(**given)
@@ -52,7 +53,10 @@ def verify(
             f"{model_path} holds a {type(model).__name__}, which has no certificate to verify. "
             "Use `surefit score` to judge it."
         )
-    is_additive, on_cluster = isinstance(model, AdditiveEstimator), scheduler is not None
+    is_additive, on_cluster = (
+        isinstance(proved_whole(model), AdditiveEstimator),
+        scheduler is not None,
+    )
     if on_cluster and isinstance(model, TableModel) and not is_additive:
         raise InputError("This model is verified on one machine. Leave --scheduler out.")
     with nullcontext() if scheduler is None else connected(scheduler):

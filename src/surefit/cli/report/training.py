@@ -12,6 +12,7 @@ from surefit.cli.report.charts import MAIN, MUTED, SECOND, Chart, series_tone
 from surefit.cli.scoring import Evaluation
 from surefit.cli.summary import alpha_of, certified_members, neurons_caveat
 from surefit.core.runtime.wording import counted, rounded_down
+from surefit.estimators.tabular.base import proved_whole
 from surefit.plot.scales import figure, linear_axis, log_axis
 
 _LEAST_GAP = 1e-12  # A certificate reports anything less as 0, which a log scale cannot show.
@@ -44,10 +45,10 @@ def certificates(evaluation: Evaluation) -> dict[str, Any]:
         return {}
     if evaluation.is_blend:
         predictor = evaluation.model.predictor_
-        known = predictor.members[len(predictor.blends[0].members) :]
+        known = predictor.networks[len(predictor.blends[0].networks) :]
         members = [
             _Member(member.estimator, each.style + ", known IDs" * (each in known), each.share)
-            for member, each in zip(members, predictor.members, strict=True)
+            for member, each in zip(members, predictor.networks, strict=True)
         ]
     members.sort(key=lambda member: strength(member.certificate))
     section = {"members": members, "caveat": neurons_caveat(evaluation.model)}
@@ -99,11 +100,11 @@ def _gaps(members: list[_Member]) -> Chart:
 
 def alpha_path(evaluation: Evaluation) -> dict[str, Chart]:
     """The held-out `errors`, and the `sizes` in neurons or pairs, at each step of the search."""
-    steps = getattr(evaluation.model, "alpha_path_", [])[:_MOST_ALPHAS]
+    steps = getattr(model := proved_whole(evaluation.model), "alpha_path_", [])[:_MOST_ALPHAS]
     if len(steps) < 2:
         return {}
     if evaluation.is_additive:
-        return _additive_path([step for step in steps if step.loss == evaluation.model.loss_])
+        return _additive_path([step for step in steps if step.loss == model.loss_])
     styles = np.array([step.style for step in steps])
     alphas, errors, neurons = np.array([(s.alpha, s.error, s.n_neurons) for s in steps]).T
     errors = errors.clip(_LEAST_ERROR)

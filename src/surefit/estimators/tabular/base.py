@@ -33,7 +33,7 @@ from surefit.estimators.tabular.contest import Comparison, Contest
 from surefit.estimators.tabular.encoding.cells import Cells
 from surefit.estimators.tabular.encoding.targets import ClassTarget, finite_numbers
 from surefit.estimators.tabular.encoding.training_data import LabelledRows, require_table_memory
-from surefit.estimators.tabular.prediction.predictor import Lesson, TabularPredictor
+from surefit.estimators.tabular.prediction.predictor import BlendMember, Lesson, TabularPredictor
 from surefit.estimators.tabular.selection.validation import ENOUGH
 from surefit.estimators.tabular.table_model import SEARCH_SHARE, TableModel, warn_if_unfinished
 from surefit.networks.inputs import append_ones
@@ -149,10 +149,16 @@ class TabularEstimator(TableModel[Any]):
                 "No blend did better on held-out rows beyond noise, so the model is proved whole."
             )
         when = " when its search was stopped" * comparison.gave_up
-        return (
-            f'The model that can be proved whole, with certify="additive", had {comparison.excess:.1%} '
-            f"more held-out error{when}."
-        )
+        loses = f"had {comparison.excess:.1%} more held-out error{when}"
+        return f'The model that is proved whole, with certify="additive", {loses}.'
+
+    @property
+    def _additive_member(self) -> AdditiveEstimator | None:
+        return next((own for own in self.estimators_ if isinstance(own, AdditiveEstimator)), None)
+
+    @property
+    def _relu_members(self) -> list[MemberEstimator]:
+        return [own for own in self.estimators_ if not isinstance(own, AdditiveEstimator)]
 
     def _checked_kind(self) -> str:
         """`certify`, or what the other arguments leave of "auto"."""
@@ -246,19 +252,28 @@ class TabularEstimator(TableModel[Any]):
         fits = fitter.fit_blends(searches, deadline)
         blends, ends = [fit.blend for fit in fits], (data.target_range, data.limits)
         predictor = TabularPredictor.of(data.schema, blends, *ends, settings.link)
-        self._set_predictor(predictor)
-        self.estimators_: list[Any] = [
-            own for fit in fits for own in (*fit.estimators, *[additive] * bool(fit.blend.additive))
-        ]
+        self._keep_blends(predictor, [own for fit in fits for own in fit.estimators], additive)
         self.alpha_, self.digest_ = self.estimators_[0].alpha, predictor.digest()
         self._keep_splits([own.validation for own in searches], is_sample=whole is not data)
         self.validation_scores_, self.baseline_scores_ = fits[0].scores, fits[0].baseline_scores
         self.known_id_scores_ = fits[1].scores if len(fits) > 1 else {}
         self.importances_ = predictor.importances(data.cells, data.weight)
 
+    def _keep_blends(
+        self,
+        predictor: TabularPredictor,
+        members: list[MemberEstimator],
+        additive: AdditiveEstimator | None,
+    ) -> None:
+        self._set_predictor(predictor)
+        rest = iter(members)
+        self.estimators_: list[Any] = [
+            next(rest) if isinstance(own, BlendMember) else additive for own in predictor.networks
+        ]
+
     def _keep_additive(self, additive: AdditiveEstimator) -> None:
         self._set_predictor(additive.predictor_)
-        self.estimators_, self.digest_ = [additive], additive.certificate_.digest
+        self.estimators_, self.digest_ = [additive], additive.predictor_.digest()
         for name in _SHARED_RESULTS:
             setattr(self, name, getattr(additive, name))
 
@@ -270,7 +285,7 @@ class TabularEstimator(TableModel[Any]):
 
 
 def proved_whole(model: Any) -> Any:
-    """The additive estimator that a tabular one consists of. Any other model comes back as it is."""
+    """The additive estimator that is the whole of a tabular one, or else the model itself."""
     is_fitted = isinstance(model, TabularEstimator) and hasattr(model, "estimators_")
     return (is_fitted and model.additive_) or model
 
@@ -285,8 +300,7 @@ def member_training_sets(
     predictor, target = model.predictor_, model.predictor_.target
     y = target.encode(rows.y) if isinstance(target, ClassTarget) else finite_numbers(rows.y)
     members = ((blend, member) for blend in predictor.blends for member in blend.members)
-    estimators = (own for own in model.estimators_ if not isinstance(own, AdditiveEstimator))
-    for estimator, (blend, member) in zip(estimators, members, strict=True):
+    for estimator, (blend, member) in zip(model._relu_members, members, strict=True):
         lesson = Lesson.of(y, cells, target, blend.trend, predictor.link)
         inputs = member.encoder.encode(cells, np.arange(len(y)))
         yield estimator, *lesson.arguments(inputs, target.weigh(y, rows.weight))

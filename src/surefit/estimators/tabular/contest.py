@@ -22,8 +22,7 @@ from surefit.estimators.tabular.blending.choosing import (
 from surefit.estimators.tabular.selection.validation import ENOUGH, Validation
 
 # A blend must save this share of the held-out loss, and so many standard errors of that share.
-_LEAST_GAIN, _NOISE = 0.01, 1.5
-_PROMISE = 0.6  # The part of both that the first wave must reach, for a second.
+_LEAST_GAIN, _NOISE = 0.015, 1.0
 _ADDITIVE_SHARE, _FIRST_WAVE_SHARE = 0.5, 0.5  # Of the search's time.
 
 
@@ -71,7 +70,9 @@ class Contest:
         self._searches: list[BlendSearch] = []
 
     def run(self) -> Outcome:
-        choice = self._choose(may_give_up=True)
+        choice = choose_penalty(
+            self._plan, None, self._additive_deadline, self._report, self._behind
+        )
         is_cut_short, best = self._additive_deadline.expired, choice.best
         if best is None or (self._deadline.expired and not self._searches):
             return Outcome(choice, is_cut_short, [], [], None, self._settings)
@@ -80,20 +81,13 @@ class Contest:
             tried = [own for own in choice.trials if own.response is best.response and search.tried]
             offsets = search.held_out.offsets
             search.join(self._outputs(best, at), [self._outputs(t, at) + offsets for t in tried])
-        if self._blend_wins(best, _PROMISE):
+        if self._blend_wins(best):
             for count, search in enumerate(self._searches[::-1]):
                 search.go_on(self._deadline.share(1 / (len(self._searches) - count)))
         is_cut_short |= any(search.is_cut_short for search in self._searches)
         comparison = Comparison((1 - self._gain(best)[0]) ** -0.5 - 1, choice.gave_up)
-        if self._blend_wins(best, 1.0):
-            searches = self._searches
-        else:
-            searches, choice = [], self._choose(may_give_up=False) if choice.gave_up else choice
+        searches = self._searches if self._blend_wins(best) else []
         return Outcome(choice, is_cut_short, searches, self._searches, comparison, self._settings)
-
-    def _choose(self, *, may_give_up: bool) -> Choice:
-        rival = self._behind if may_give_up else None
-        return choose_penalty(self._plan, None, self._additive_deadline, self._report, rival)
 
     def _started(self, trial: Trial) -> list[BlendSearch]:
         if not self._searches:
@@ -113,9 +107,9 @@ class Contest:
         gain, noise = self._gain(trial)
         return 1 / (1 - gain + _NOISE * noise)
 
-    def _blend_wins(self, trial: Trial, part: float) -> bool:
+    def _blend_wins(self, trial: Trial) -> bool:
         gain, noise = self._gain(trial)
-        return gain > part * max(_LEAST_GAIN, _NOISE * noise)
+        return gain > max(_LEAST_GAIN, _NOISE * noise)
 
     def _gain(self, trial: Trial) -> tuple[float, float]:
         """The share of the trial's loss that the blends save, and its standard error."""

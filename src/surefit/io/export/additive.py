@@ -8,7 +8,7 @@ import numpy as np
 
 from surefit.estimators.tabular.encoding.cells import Kind
 from surefit.estimators.tabular.prediction.additive import AdditivePredictor, phase_of
-from surefit.io.export.response import responded, response_places
+from surefit.io.export.response import responding
 from surefit.io.export.table_inputs import TableInputs
 from surefit.networks.formula import Formula, Tensor, Weights
 
@@ -19,7 +19,14 @@ def additive_inputs(predictor: AdditivePredictor) -> TableInputs:
 
 
 def additive_formula(predictor: AdditivePredictor, inputs: TableInputs) -> Formula:
-    network, fixed = predictor.network.formula(), response_places(predictor.response, inputs.places)
+    return responding(
+        terms_formula(predictor, inputs), predictor.response, inputs.places, predictor.limits
+    )
+
+
+def terms_formula(predictor: AdditivePredictor, inputs: TableInputs) -> Formula:
+    """The intercept plus the terms."""
+    network, fixed = predictor.network.formula(), {}
     cycles = [(own.column.name, own.cycle) for own in predictor.inputs if own.cycle]
     if cycles:
         fixed["cycle_places"] = np.array([inputs.places[name] for name, _ in cycles])
@@ -38,21 +45,11 @@ def additive_formula(predictor: AdditivePredictor, inputs: TableInputs) -> Formu
         ]
         places = {key: place for place, key in enumerate(keys)}
         fixed["input_places"] = np.array([places[i.column.name, i.cycle] for i in predictor.inputs])
-    link, limits = predictor.response.loss.link, predictor.limits
-    forward = partial(_predict, network=network.forward, link=link, limits=limits)
+    forward = partial(_terms, network=network.forward)
     return replace(network, forward=forward, fixed=network.fixed | fixed)
 
 
-def _predict(
-    xp: Any,
-    w: Weights,
-    numbers: Tensor,
-    categories: Tensor,
-    *,
-    network: Any,
-    link: str,
-    limits: tuple[float, float],
-) -> Tensor:
+def _terms(xp: Any, w: Weights, numbers: Tensor, categories: Tensor, *, network: Any) -> Tensor:
     parts = [] if numbers is None else [numbers]
     if "cycle_places" in w:
         ticks = xp.floor(
@@ -63,4 +60,4 @@ def _predict(
         parts.append(xp.take(w["level_positions"], categories))
     X = xp.cat(parts, 1)
     X = xp.index_select(X, 1, w["input_places"]) if "input_places" in w else X
-    return responded(xp, w, network(xp, w, X), numbers, link, limits)
+    return network(xp, w, X)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.estimators.tabular.encoding.cells import MISSING_CATEGORY, Name
+from surefit.estimators.tabular.encoding.cells import MISSING_CATEGORY, Kind, Name
 from surefit.estimators.tabular.encoding.columns import (
     CurveColumn,
     Cycle,
@@ -19,12 +19,14 @@ from surefit.estimators.tabular.encoding.columns import (
     ScaledColumn,
 )
 from surefit.estimators.tabular.prediction.predictor import Blend, FirstLayer, TabularPredictor
+from surefit.io.export.additive import terms_formula
+from surefit.io.export.response import responding
 from surefit.io.export.table_inputs import TableInputs
 from surefit.networks.formula import Formula, Tensor, Weights, as_float, at_least_one
 
 Arrays = dict[str, NDArray]
 
-_KNOWN = "known_"
+_KNOWN, _ADDITIVE = "known_", "additive_"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,34 +40,58 @@ class _Band:
 def tabular_inputs(predictor: TabularPredictor) -> TableInputs:
     columns = (column for each in predictor.blends for column in each.columns)
     trends = {each.trend.name: each.trend.kind for each in predictor.blends if each.trend}
-    return TableInputs(predictor.schema.names, columns, trends)
+    roles = dict.fromkeys(predictor.response.columns if predictor.response else (), Kind.NUMBER)
+    return TableInputs(predictor.schema.names, columns, trends | roles)
 
 
 def tabular_formula(predictor: TabularPredictor, inputs: TableInputs) -> Formula:
-    """The weights of a blend for known IDs have names that start with `known_`."""
-    first, *others = (_blend_formula(blend, inputs) for blend in predictor.blends)
-    trained, fixed, known = dict(first.trained), dict(first.fixed), next(iter(others), None)
-    if known and (ids := predictor.known_ids):
-        trained |= {_KNOWN + name: values for name, values in known.trained.items()}
-        fixed |= {_KNOWN + name: values for name, values in known.fixed.items()}
+    """Weights for known IDs have the prefix `known_`, and an additive member's `additive_`."""
+    formula, *others = (_with_additive(blend, inputs) for blend in predictor.blends)
+    if others and (ids := predictor.known_ids):
         is_present = np.array([[level != MISSING_CATEGORY] for level in ids.levels])
-        fixed["is_known_id"] = inputs.by_code(ids, is_present)
-    scratch = first.scratch + (known.scratch if known else 0)
-    forward = partial(
-        _predict, first=first.forward, known=known and known.forward, limits=predictor.limits
-    )
-    return Formula(forward, first.n_outputs, trained, fixed, scratch)
+        formula = _joined(formula, others[0], _KNOWN, _by_id)
+        formula.fixed["is_known_id"] = inputs.by_code(ids, is_present)
+    return responding(formula, predictor.response, inputs.places, predictor.limits)
 
 
-def _predict(
-    xp: Any, w: Weights, *inputs: Tensor, first: Any, known: Any, limits: tuple[float, float]
+def _by_id(xp: Any, w: Weights, categories: Tensor, new: Tensor, known: Tensor) -> Tensor:
+    return xp.where(xp.sum(xp.embedding(w["is_known_id"], categories), 1) > 0.5, known, new)
+
+
+def _with_additive(blend: Blend, inputs: TableInputs) -> Formula:
+    formula = _blend_formula(blend, inputs)
+    if not (member := blend.additive):
+        return formula
+    plus = partial(_plus, share=member.share, is_exponentiated=member.is_exponentiated)
+    return _joined(formula, terms_formula(member.predictor, inputs), _ADDITIVE, plus)
+
+
+def _plus(
+    xp: Any,
+    w: Weights,
+    _: Tensor,
+    networks: Tensor,
+    terms: Tensor,
+    *,
+    share: float,
+    is_exponentiated: bool,
 ) -> Tensor:
-    outputs = first(xp, w, *inputs)
-    if known:
-        own = {name.removeprefix(_KNOWN): w[name] for name in w if name.startswith(_KNOWN)}
-        is_known = xp.sum(xp.embedding(w["is_known_id"], inputs[1]), 1) > 0.5
-        outputs = xp.where(is_known, known(xp, own, *inputs), outputs)
-    return xp.clamp(outputs, *limits) if np.isfinite(limits).any() else outputs
+    return networks + (xp.exp(terms) if is_exponentiated else terms) * share
+
+
+def _joined(first: Formula, second: Formula, prefix: str, join: Any) -> Formula:
+    """One formula of the two's outputs. The second's weights get the `prefix`."""
+    trained = first.trained | {prefix + name: own for name, own in second.trained.items()}
+    fixed = first.fixed | {prefix + name: own for name, own in second.fixed.items()}
+    forward = partial(_both, first=first.forward, second=second.forward, prefix=prefix, join=join)
+    return Formula(forward, first.n_outputs, trained, fixed, first.scratch + second.scratch)
+
+
+def _both(
+    xp: Any, w: Weights, *inputs: Tensor, first: Any, second: Any, prefix: str, join: Any
+) -> Tensor:
+    own = {name.removeprefix(prefix): w[name] for name in w if name.startswith(prefix)}
+    return join(xp, w, inputs[1], first(xp, w, *inputs), second(xp, own, *inputs))
 
 
 def _blend_formula(blend: Blend, inputs: TableInputs) -> Formula:
@@ -95,7 +121,7 @@ def _blend_formula(blend: Blend, inputs: TableInputs) -> Formula:
         fixed |= {
             f"trend_{key}": np.array([getattr(trend, key)]) for key in ("low", "high", "origin")
         }
-        fixed["trend_slope"] = target.scale * trend.slope
+        fixed["trend_slope"] = blend.relu_share * target.scale * trend.slope
     scratch = sum(len(band.curves) * 2 * band.table.shape[1] for band in bands)
     scratch += fixed["inner_knots"].size if bands else 0
     if effects := blend.id_effects:

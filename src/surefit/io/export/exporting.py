@@ -11,7 +11,7 @@ from surefit.estimators.convex.base import ConvexEstimator
 from surefit.estimators.gradient.base import GradientEstimator
 from surefit.estimators.gradient.single_index import SingleIndexRegressor
 from surefit.estimators.tabular.additive.estimators import AdditiveEstimator
-from surefit.estimators.tabular.base import TabularEstimator
+from surefit.estimators.tabular.base import TabularEstimator, proved_whole
 from surefit.estimators.tabular.prediction.additive import AdditivePredictor
 from surefit.io.atomic import StrPath, write_atomically
 from surefit.io.export.additive import additive_formula, additive_inputs
@@ -104,7 +104,7 @@ def to_sql(
 
     Parameters
     ----------
-    model : fitted AdditiveRegressor or AdditiveClassifier
+    model : fitted additive estimator, or a tabular one that is no blend
         No other model is a sum of look-ups.
     table : str
         The name of a table or view that has the model's columns, under their training names.
@@ -151,7 +151,7 @@ def to_xlsx(model: Any, path: StrPath) -> None:
 
     Parameters
     ----------
-    model : fitted AdditiveRegressor or AdditiveClassifier
+    model : fitted additive estimator, or a tabular one that is no blend
         No other model is a sum of look-ups.
     path : str or path
         By custom it ends in .xlsx.
@@ -168,11 +168,18 @@ def to_xlsx(model: Any, path: StrPath) -> None:
     from surefit.io.export.rating_table import rating_table
 
     predictor = _additive_predictor(model, "A rating table")
-    write_atomically(path, rating_table(predictor, model.certificate_))
+    write_atomically(path, rating_table(predictor, model.certificates_[0]))
 
 
 def _additive_predictor(model: Any, form: str) -> AdditivePredictor:
     _require_own(model)
+    if isinstance(model, TabularEstimator):
+        check_is_fitted(model)
+        if (model := model.additive_) is None:
+            raise InputError(
+                f"{form} holds a sum of curves and pairs, and this model is a blend of networks. "
+                'Fit it with certify="additive", or export it to ONNX.'
+            )
     if not isinstance(model, AdditiveEstimator):
         raise InputError(
             f"{form} holds a sum of curves and pairs, and a {type(model).__name__} is not one. Fit "
@@ -196,7 +203,7 @@ def _require_own(model: Any) -> None:
 def _formula(model: Any) -> tuple[Formula, TableInputs | None]:
     """Without the inputs of a table, the formula takes one matrix of numbers."""
     _require_own(model)
-    if isinstance(model, AdditiveEstimator):
+    if isinstance(model := proved_whole(model), AdditiveEstimator):
         inputs = additive_inputs(model._fitted_predictor())
         return additive_formula(model.predictor_, inputs), inputs
     if isinstance(model, TabularEstimator):

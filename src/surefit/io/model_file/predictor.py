@@ -26,17 +26,20 @@ from surefit.estimators.tabular.encoding.columns import (
     OneHotColumn,
 )
 from surefit.estimators.tabular.encoding.targets import Target
+from surefit.estimators.tabular.prediction.additive import AdditivePredictor
 from surefit.estimators.tabular.prediction.interface import Predictor
 from surefit.estimators.tabular.prediction.intervals import summarised
 from surefit.estimators.tabular.prediction.predictor import (
+    AdditiveMember,
     Blend,
     BlendMember,
     IdEffects,
+    Link,
     TabularPredictor,
     Trend,
 )
 from surefit.io.atomic import StrPath
-from surefit.io.model_file.additive import read_additive_predictor
+from surefit.io.model_file.additive import read_additive_predictor, read_response, response_record
 from surefit.io.model_file.container import reporting_damage, unpack
 from surefit.io.model_file.table_parts import (
     ENDS,
@@ -70,9 +73,12 @@ def load_predictor(path: StrPath) -> tuple[Predictor | None, Record | None]:
             return read_additive_predictor(record), source
         if record["estimator"] not in ("TabularRegressor", "TabularClassifier"):
             return None, source
+        additive = read_additive_predictor(record["additive"]) if "additive" in record else None
+        if additive and "members" not in record:
+            return additive, source
         record = in_current_format(record)
         networks = [ReLUNetwork.from_record(each["model"]["network"]) for each in record["members"]]
-        return read_predictor(record, networks), source
+        return read_predictor(record, networks, additive), source
 
 
 # Members, and what a blend adds to them.
@@ -82,7 +88,7 @@ _MEMBER = {"style": TEXT, "share": NUMBER, "temperature": NUMBER}
 
 def _member_records(predictor: TabularPredictor) -> list[Record]:
     """Without their networks. Each repeats the target."""
-    target = target_record(predictor.target)
+    target = target_record(predictor.blends[0].target)
     return [
         encoder_record(member.encoder)
         | {"target": target, **write_fields(_MEMBER, member), "for_known_ids": place > 0}
@@ -127,14 +133,23 @@ _ADJUSTMENT = {
 
 def predictor_record(predictor: TabularPredictor) -> Record:
     """Without the columns' names and the members' networks, which the estimator's record has."""
-    return table_record(predictor) | {
+    record = table_record(predictor)
+    if any(blend.additive for blend in predictor.blends):
+        shares = [blend.additive.share if blend.additive else 0.0 for blend in predictor.blends]
+        record["additive_shares"] = np.array(shares)
+    if link := predictor.link:
+        own = {"target": target_record(link.target), "size": link.size}
+        record["link"] = response_record(link.response) | own
+    return record | {
         "limits": limits_record(predictor.limits),
         "adjustments": [write_fields(_ADJUSTMENT, blend) for blend in predictor.blends],
         "members": _member_records(predictor),
     }
 
 
-def read_predictor(record: Record, networks: list[ReLUNetwork]) -> TabularPredictor:
+def read_predictor(
+    record: Record, networks: list[ReLUNetwork], additive: AdditivePredictor | None
+) -> TabularPredictor:
     """From a record of the current format, and the networks of its members."""
     schema, members = read_schema(record), field(record, "members", list)
     require(members, "it has no network")
@@ -153,8 +168,22 @@ def read_predictor(record: Record, networks: list[ReLUNetwork]) -> TabularPredic
         require(len(errors) == len(blends), "a blend lacks its sizes of errors")
         pairs = zip(blends, errors, strict=True)
         blends = [replace(blend, error_model=read_error_model(own)) for blend, own in pairs]
-    ends = (read_limits(record[key]) for key in ("target_range", "limits"))
-    predictor = TabularPredictor.of(schema, blends, *ends)
+    link = _read_link(record, target) if "link" in record else None
+    if additive:
+        shares = array(record, "additive_shares", (len(blends),)).tolist()
+        require(min(shares) >= 0 and 0 < max(shares) < 1, "a share is out of range")
+        fits = (additive.schema.names, additive.target.n_outputs) == (
+            schema.names,
+            target.n_outputs,
+        )
+        require(fits, "the additive network does not fit the blend")
+        blends = [
+            replace(blend, additive=AdditiveMember.of(additive, share, link)) if share else blend
+            for blend, share in zip(blends, shares, strict=True)
+        ]
+    require(additive or "additive_shares" not in record, "a blend lacks its additive network")
+    ends = read_limits(record["target_range"]), read_limits(record["limits"])
+    predictor = TabularPredictor.of(schema, blends, *ends, link)
     require(len(blends) == 1 or predictor.known_ids, "it has no known IDs")
     require_same_columns(predictor, [column for blend in blends for column in blend.columns])
     for trend in (blend.trend for blend in blends if blend.trend):
@@ -163,6 +192,15 @@ def read_predictor(record: Record, networks: list[ReLUNetwork]) -> TabularPredic
             "a trend does not fit its column",
         )
     return predictor
+
+
+def _read_link(record: Record, unit: Target) -> Link:
+    own, names = record["link"], read_schema(record).names
+    target = read_target(own, record["estimator"])
+    link = Link(read_response(own, target), target, unit, number(own, "size"))
+    require(set(link.response.columns) <= set(names), "the exposure or offset is no column")
+    require(link.size > 0 and target.width == unit.width, "the link does not fit the target")
+    return link
 
 
 # Formats 1 and 2, rewritten as format 3 has them.

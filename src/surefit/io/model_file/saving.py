@@ -40,7 +40,8 @@ from surefit.estimators.gradient.whitening import ShrunkWhitening
 from surefit.estimators.tabular.additive.choosing import SearchStep
 from surefit.estimators.tabular.additive.estimators import AdditiveEstimator
 from surefit.estimators.tabular.base import TabularEstimator
-from surefit.estimators.tabular.blending.choosing import MemberEstimator, PathStep
+from surefit.estimators.tabular.blending.paths import MemberEstimator, PathStep
+from surefit.estimators.tabular.contest import Comparison
 from surefit.estimators.tabular.selection.validation import lists_rows
 from surefit.estimators.tabular.table_model import TableModel
 from surefit.io.atomic import StrPath, write_atomically
@@ -346,7 +347,7 @@ def _read_gradient(record: Record) -> Any:
     return model
 
 
-# Tabular estimators: a predictor, its members' certificates, and its scores.
+# Tabular estimators: an additive one, or a predictor with its members, or both.
 
 _STEP = {"style": TEXT, "alpha": NUMBER, "error": NUMBER, "n_neurons": COUNT}
 _SCORES = Field(dict, lambda record, key, _: {n: number(record[key], n) for n in record[key]})
@@ -361,21 +362,51 @@ _TABULAR = {
 }
 
 
+_COMPARISON = optional(nested(Comparison, excess=NUMBER, gave_up=FLAG))
+
+
 def _tabular_record(model: TabularEstimator, *, proof: bool) -> Record:
-    record = predictor_record(model._fitted_predictor()) | write_fields(_TABULAR, model)
-    for member, estimator in zip(record["members"], model.estimators_, strict=True):
+    record = _common_record(model) | {
+        "alpha_path": [step._asdict() for step in model.alpha_path_],
+        "comparison": _COMPARISON.write(model._comparison),
+    }
+    if additive := model._additive_member:
+        record["additive"] = _additive_record(additive, proof=proof)
+    if model.additive_:
+        return record
+    record |= predictor_record(model.predictor_) | write_fields(_TABULAR, model)
+    for member, estimator in zip(record["members"], model._relu_members, strict=True):
         member["model"] = _convex_record(estimator, proof=proof)
-    steps = [step._asdict() for step in model.alpha_path_]
-    return _common_record(model) | record | {"alpha_path": steps, "digest": model.digest_}
+    return record | {"digest": model.digest_}
 
 
 def _read_tabular(record: Record) -> TabularEstimator:
-    is_old, record = "adjustments" not in record, in_current_format(record)
     model = _read_common(record, TabularEstimator)
+    additive = _read_additive(record["additive"]) if "additive" in record else None
+    is_task = additive is None or is_classifier(additive) == is_classifier(model)
+    require(is_task, "it mixes regression with classification")
+    if additive and "members" not in record:
+        model._keep_additive(additive)
+    else:
+        is_old, record = "adjustments" not in record, in_current_format(record)
+        _read_blends(model, record, additive)
+        model.digest_ = model.predictor_.digest() if is_old else field(record, "digest", str)
+    steps = field(record, "alpha_path", list)
+    model.alpha_path_ = [PathStep(**read_fields(_STEP, step)) for step in steps]
+    require(all(step.alpha > 0 for step in model.alpha_path_), "an alpha is not positive")
+    model._comparison = _COMPARISON.read({"comparison": None} | record, "comparison", {})
+    return model
+
+
+def _read_blends(
+    model: TabularEstimator, record: Record, additive: AdditiveEstimator | None
+) -> None:
     members = [_read_convex(each["model"]) for each in field(record, "members", list)]
     for member in members:
         require(isinstance(member, MemberEstimator), "a network is of the wrong kind")
-    predictor = read_predictor(record, [member.network_ for member in members])
+    predictor = read_predictor(
+        record, [member.network_ for member in members], additive.predictor_ if additive else None
+    )
     for member in members:
         is_task = is_classifier(member) == is_classifier(model)
         require(is_task, "it mixes regression with classification")
@@ -384,13 +415,8 @@ def _read_tabular(record: Record) -> TabularEstimator:
         else:
             fits = member.target_ndim_ == 1
         require(fits, "a network does not fit the target")
-    model._set_predictor(predictor)
+    model._keep_blends(predictor, members, additive)
     _read_attributes(model, _TABULAR, record)
-    model.estimators_, steps = members, field(record, "alpha_path", list)
-    model.alpha_path_ = [PathStep(**read_fields(_STEP, step)) for step in steps]
-    require(all(step.alpha > 0 for step in model.alpha_path_), "an alpha is not positive")
-    model.digest_ = predictor.digest() if is_old else field(record, "digest", str)
-    return model
 
 
 # Additive estimators: a predictor, its one certificate, and the same scores.

@@ -87,7 +87,9 @@ class TermDesign(Design):
         self.starts, self.n_curve_weights = np.cumsum(self.sizes) - self.sizes, len(coding.bounded)
         self.owners = np.repeat(np.arange(len(self.terms)), self.sizes)
         self.factors = np.hstack([np.zeros((3, 0), int), *(own.factors for own in self._products)])
-        self.bounded = np.concatenate([own.bounded for own in (coding, *self._products)])[:, None]
+        self.bounded = np.hstack([coding.bounded, *(own.bounded for own in self._products)])[
+            :, None
+        ]
         self._floor = np.where(self.bounded, 0.0, -np.inf) if self.bounded.any() else None
         self.shape = len(self.owners), problem.rows.n_outputs
 

@@ -166,6 +166,14 @@ class LookupTrainer:
         weights[-c:] = self.loss.best_constant(rows)
         return LookupWeights(weights, gains.astype(np.float32), width)
 
+    def balancing_alpha(self, weights: LookupWeights, weight: NDArray) -> float:
+        """The penalty under which no multiple of these output weights would do better."""
+        F = weights.outputs(self.rows, np.arange(len(weight)))
+        residuals = self.loss.evaluate(F, self.Y, weight[:, None] / weight.sum())[1]
+        return float(np.sum(residuals * (F - weight @ F / weight.sum()))) / (
+            weights.network().penalty or 1
+        )
+
     def train(
         self,
         start: LookupWeights,

@@ -50,7 +50,7 @@ _WIDENING_TOLL = 0.02  # For finer pairs, and again for triples.
 _MOST_FINE_COLUMNS = 64
 _MOST_TRIPLE_WORK = 1e12  # Rows times outputs times the cube of all shapes.
 # Of the error over a rival's: with many pairs, and before widening.
-_FAR_BEHIND, _OUT_OF_REACH = 1.05, 1.2
+_FAR_BEHIND, _OUT_OF_REACH = 1.03, 1.2
 _HALF_LIVES = np.inf, 0.15  # Of a row's weight in a trend's slope, in spans of the times.
 _TREND_TOLL = 0.02
 _HUBER_SPREADS = 1.345 / 0.6745  # In median absolute errors: 95% efficient for normal ones.
@@ -78,8 +78,8 @@ class _Penalty(NamedTuple):
 class Trial:
     """A network for each fold, and what they give for its held-out rows.
 
-    `outputs` are predictions or class scores, `raw` the networks' own, and `losses` the rows' shares
-    of the mean loss. A trend with this `half_life` goes on, unless None.
+    `outputs` are predictions or class scores, and `raw` the networks' own. `losses` are the rows'
+    shares of the mean loss. A trend with this `half_life` goes on, unless None.
     """
 
     stage: str
@@ -217,7 +217,7 @@ def choose_penalty(
     table, most_pairs = plan.table, plan.most_pairs
     if not plan.held_outs:
         return _without_evidence(table, plan.responses[0], most_pairs, alpha)
-    search = _Search(plan, alpha, deadline, report, rival or (lambda trial: 0.0))
+    search = _Search(plan, alpha, deadline, report, rival)
     best = curves = min(map(search.curves, plan.responses), key=search.squared_error)
     if table.allowed.any() and search.goes_on:
         best = search.pairs(best)
@@ -278,7 +278,12 @@ class _Search:
     """The stages, each a walk from one `Trial` to a better one."""
 
     def __init__(
-        self, plan: Plan, alpha: float | None, deadline: Deadline, report: Report, rival: Rival
+        self,
+        plan: Plan,
+        alpha: float | None,
+        deadline: Deadline,
+        report: Report,
+        rival: Rival | None,
     ) -> None:
         self._given_alpha, self._rival, self.gave_up = alpha, rival, False
         self._table, self._most_pairs, self._report = plan.table, plan.most_pairs, report
@@ -359,7 +364,10 @@ class _Search:
         return penalty
 
     def widened(self, best: Trial) -> Trial:
-        self.gave_up = self._rival(best) > _OUT_OF_REACH
+        if self._rival:  # With many pairs it would take longer than the rival, for less.
+            self.gave_up = (
+                best.n_pairs >= len(self._table.axes) or self._rival(best) > _OUT_OF_REACH
+            )
         if self.goes_on and len(self._table.axes) <= _MOST_FINE_COLUMNS:
             best = min(best, self._finer(best), key=self._cost)
         if self.goes_on and len(columns := self._columns_for_triples(best)) > 2:
@@ -447,7 +455,8 @@ class _Search:
             is_past = not last.steady_error < (1 + 5e-4) * before or is_level
             if is_past or last.n_terms(3 if stage == "triples" else 2) > most_pairs:
                 break
-            if stage == "pairs" and last.n_pairs * last.outputs[0].shape[1] >= len(own.gains[0]):
+            are_many = last.n_pairs * last.outputs[0].shape[1] >= len(self._table.axes)
+            if self._rival and stage == "pairs" and are_many:
                 self.gave_up = self._rival(last) > _FAR_BEHIND
             if not self.goes_on:
                 break

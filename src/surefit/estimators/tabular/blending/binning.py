@@ -1,6 +1,6 @@
 """The kinds of member, and a table binned for one of them into the codes that the solver takes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -25,8 +25,6 @@ from surefit.estimators.tabular.encoding.columns import (
 from surefit.estimators.tabular.encoding.encoder import Encoder, max_inputs
 from surefit.estimators.tabular.encoding.training_data import TrainingData
 from surefit.networks.inputs import append_ones
-
-SMALL_TABLE_ROWS = 200
 
 # A column's curve has this variance from end to end, or a little for each bin if they are few.
 _CURVE_VARIANCE, _BIN_VARIANCE = 12.0, 3.0
@@ -61,8 +59,8 @@ class MemberConfig:
         Whether the z-scores are decorrelated.
     relevance : float
         How far each round moves the gains towards the inputs in use.
-    robust : bool
-        Whether to use the Huber loss or the squared hinge.
+    has_hinge, has_huber : bool
+        Whether a classifier's loss is the squared hinge, and a regressor's Huber's.
     width : int
         Its neurons on a table of middling size.
     converges : bool
@@ -79,39 +77,37 @@ class MemberConfig:
     smoothness: float = 1.0
     whitened: bool = False
     relevance: float = 0.25
-    robust: bool = False
+    has_hinge: bool = False
+    has_huber: bool = False
     width: int = 128
     converges: bool = False
 
 
 _HATS = partial(MemberConfig, shape=Shape.HATS)
 
-# Each wave is tried only while the blend gains. The first has the two that differ most.
-WAVES = (
-    (
-        _HATS("fine", 0.008, 0.4, 1.0, bins=96, smoothness=0.7, relevance=0.3),
-        _HATS("whitened", 0.02, 1.0, 0.2, bins=8, smoothness=2.0, whitened=True, robust=True),
+# The first wave has the two kinds that differ most. Each leads a wave of more like itself.
+FIRST_WAVE = (
+    _HATS("fine", 0.007, 0.3, 1.0, bins=128, smoothness=0.9),
+    _HATS("whitened", 0.02, 1.0, 0.2, bins=8, smoothness=2.0, whitened=True, has_hinge=True),
+)
+LATER_WAVES = {
+    "fine": (
+        _HATS("rough", 0.007, 0.3, 1.0, bins=128, smoothness=0.4, relevance=0.2, width=256),
+        _HATS("smooth", 0.012, 0.7, 1.0, bins=24, smoothness=1.8, has_hinge=True, has_huber=True),
     ),
-    (
-        _HATS("smooth", 0.012, 0.8, 1.0, bins=24, smoothness=1.8, robust=True, width=256),
+    "whitened": (
+        _HATS("wide", 0.012, 0.8, 1.0, bins=24, smoothness=1.8, has_hinge=True, width=256),
         MemberConfig("gentle", 0.012, 1.0, 0.35, bins=32, relevance=0.4),
     ),
-    (
-        _HATS("rough", 0.01, 0.5, 1.0, bins=128, smoothness=0.4, width=256),
-        MemberConfig("steps", 0.005, 0.5, 1.0, bins=48, relevance=0.3),
-    ),
-)
+}
 
 # For the scopes whose proofs need few inputs.
 PLAIN = MemberConfig("plain", 0.025, relevance=0.0, converges=True)
 
 
-def waves_for(data: TrainingData, n_rows: int) -> Sequence[Sequence[MemberConfig]]:
-    """Those that are worth a try, if the whole table has so many rows."""
-    if _most_bins(data, n_rows) < _FEWEST_BINS:  # Without curves, the others would repeat these.
-        return WAVES[:1]
-    # On few rows, held-out errors cannot tell many kinds of member apart.
-    return WAVES if len(data.y) >= SMALL_TABLE_ROWS else WAVES[:2]
+def has_curves(data: TrainingData, n_rows: int) -> bool:
+    """Whether there is room for them, if the whole table has so many rows."""
+    return _most_bins(data, n_rows) >= _FEWEST_BINS
 
 
 @dataclass(frozen=True, eq=False)

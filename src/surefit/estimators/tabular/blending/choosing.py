@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 from surefit.core.moments import centre_and_spread
 from surefit.core.runtime.deadline import Deadline, Report
 from surefit.core.runtime.threads import in_threads
-from surefit.estimators.tabular.blending.binning import PLAIN, MemberConfig, bin_table, waves_for
+from surefit.estimators.tabular.blending.binning import (
+    FIRST_WAVE,
+    LATER_WAVES,
+    PLAIN,
+    MemberConfig,
+    bin_table,
+    has_curves,
+)
 from surefit.estimators.tabular.blending.paths import HUBER_DELTA, AlphaPath, Candidate, follow_path
 from surefit.estimators.tabular.encoding.targets import ClassTarget, ScaledTarget
 from surefit.estimators.tabular.encoding.training_data import TrainingData
@@ -23,7 +30,7 @@ _ALPHA_WITHOUT_EVIDENCE = 0.01
 _TIME_MODEL_SHARE = 0.4  # Of the time for one blend.
 _NO_WORSE = 1.02  # A simpler model of time is kept unless another beats it by more.
 _SLIGHT_BIAS = 0.015  # In standard deviations of the target.
-_WORTH_A_WAVE = 0.02  # The share of the error that the last must have saved, for a next.
+_WORTH_A_WAVE = 0.04  # The share of the error that the last must have saved, for a next.
 
 
 class BlendSettings(NamedTuple):
@@ -84,24 +91,26 @@ class BlendSearch:
         self.additive: NDArray | None = None
         self.tried: list[NDArray] = []
         data, held_out = validation.data, validation.held_out
-        waves = [[PLAIN]] if settings.is_single else waves_for(data, settings.n_rows)
-        self._names, self._waves = [each.name for wave in waves for each in wave], list(waves[1:])
+        first = [PLAIN] if settings.is_single else FIRST_WAVE
+        # Without curves, the later waves would repeat the first.
+        goes_on = not settings.is_single and has_curves(data, settings.n_rows)
+        self._waves = dict(LATER_WAVES) if goes_on else {}
         has_time = not (settings.is_single or settings.link or data.schema.time_column is None)
         if held_out and has_time and not time_model:
             own = deadline.share(_TIME_MODEL_SHARE)
-            time_model = self._best_time_model(held_out, waves[0][0], own)
+            time_model = self._best_time_model(held_out, first[0], own)
         self.time_model = time_model or TimeModel()
         self.trend = fit_trend(data, self.time_model, data.weight)
         self.held_out = held_out and held_out.under(self.time_model).through(settings.link)
         if self.held_out:
-            self.candidates = self._candidates(waves[0], self.held_out, deadline)
+            self.candidates = self._candidates(first, self.held_out, deadline)
             self._share()
-        else:  # Without a temperature, only the log loss gives probabilities.
-            path = self._path(replace(waves[0][0], robust=False), self.time_model)
+        else:
+            path = self._path(first[0], self.time_model)
             alpha, start = settings.alpha or _ALPHA_WITHOUT_EVIDENCE, path.start(data.weight)
             self.candidates = [Candidate(path, alpha, start, np.zeros((0, 1)))]
             self.shares, self.outputs = np.ones(1), np.zeros((0, 1))
-        self.is_cut_short, self.is_gaining = deadline.expired, True
+        self.is_cut_short = deadline.expired
 
     def join(self, additive: NDArray, tried: list[NDArray]) -> None:
         """Give a share to the additive network, whose held-out outputs these are."""
@@ -110,11 +119,14 @@ class BlendSearch:
 
     def go_on(self, deadline: Deadline) -> None:
         """Try further waves, while each gains."""
-        while self.held_out and self._waves and self.is_gaining and not deadline.expired:
-            before = self.outputs
-            self.candidates += self._candidates(self._waves.pop(0), self.held_out, deadline)
+        held_out, is_gaining = self.held_out, not self.is_cut_short
+        while held_out and self._waves and is_gaining and not deadline.expired:
+            leaders = [own for own in self.candidates if own.path.config.name in self._waves]
+            leader = min(leaders, key=lambda own: held_out.error(own.outputs))
+            before, wave = self.outputs, self._waves.pop(leader.path.config.name)
+            self.candidates += self._candidates(wave, held_out, deadline)
             self._share()
-            self.is_gaining = self.held_out.advantage(self.outputs, before)[0] > _WORTH_A_WAVE
+            is_gaining = held_out.advantage(self.outputs, before)[0] > _WORTH_A_WAVE
         self.is_cut_short |= deadline.expired
 
     def _share(self) -> None:
@@ -123,7 +135,7 @@ class BlendSearch:
         outputs += [] if self.additive is None else [self.additive]
         self.shares = self.held_out.shares(outputs)
         if not self.shares[:count].any():  # Another blend may gain, and each needs a member.
-            best = np.argmin([self.held_out.error(each) for each in outputs[:count]])
+            best = int(np.argmin([self.held_out.error(each) for each in outputs[:count]]))
             self.shares[[best, -1]] = LEAST_SHARE, 1 - LEAST_SHARE
         self.outputs = np.tensordot(self.shares, outputs, 1)
 
@@ -157,13 +169,13 @@ class BlendSearch:
         best = follow_path(path, held_out, self._settings.alpha, deadline, self._report)
         is_huber = path.estimator.loss == "huber" and not held_out.link
         if is_huber and not deadline.expired and _huber_is_biased(held_out, best.outputs):
-            return self._follow(replace(config, robust=False), held_out, deadline)
+            return self._follow(replace(config, has_huber=False), held_out, deadline)
         return best
 
     def _path(self, config: MemberConfig, time_model: TimeModel) -> AlphaPath:
         data, settings = self.validation.data, self._settings
         # Each kind has a random stream of its own, so that threads change no result.
-        rng = np.random.default_rng([settings.seed, self._names.index(config.name)])
+        rng = np.random.default_rng([settings.seed, *config.name.encode()])
         hidden = None if time_model.sees_time else data.schema.time_column
         table = bin_table(config, data, settings.n_rows, rng, hidden)
         trend = fit_trend(data, time_model, data.weight)

@@ -20,9 +20,13 @@ from surefit.core.metrics import Scores
 from surefit.core.runtime.deadline import Deadline
 from surefit.core.runtime.threads import in_threads
 from surefit.core.runtime.warning_filters import muted
-from surefit.estimators.tabular.blending.binning import SMALL_TABLE_ROWS
 from surefit.estimators.tabular.blending.choosing import BlendSearch, BlendSettings
-from surefit.estimators.tabular.blending.paths import AlphaPath, Candidate, MemberEstimator
+from surefit.estimators.tabular.blending.paths import (
+    SMALL_TABLE_ROWS,
+    AlphaPath,
+    Candidate,
+    MemberEstimator,
+)
 from surefit.estimators.tabular.encoding.cells import Name
 from surefit.estimators.tabular.encoding.encoder import Encoder
 from surefit.estimators.tabular.encoding.targets import ScaledTarget, squared_error
@@ -50,10 +54,11 @@ from surefit.solvers.growth.lookup import LookupWeights
 
 _RETRAINING_SHARE = 0.5  # Of the time that is left. The rest is for the certificates.
 # A candidate with this share of the blend gets a second member, from new seeds.
-_SHARE_FOR_TWO = 0.2
+_SHARE_FOR_TWO = 0.3
 _MOST_ROWS_FOR_TWO = 50_000
 # An average has less variance than its members, and all rows allow less penalty than some.
 _ALPHA_FACTORS = 0.8, 0.4
+_HELD_SHARE = 0.85  # Of the alpha that would hold the output weights at their size.
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +84,13 @@ class _Retrained(NamedTuple):
     alpha: float
     weights: LookupWeights
     share: float
+
+    def finishing_alpha(self, weight: NDArray) -> float:
+        """Adam stopped short on purpose. Under its own alpha, the Lasso would go on to overfit."""
+        if self.path.config.converges:
+            return self.alpha
+        held = self.path.trainer.balancing_alpha(self.weights, weight * self.path.lesson.exposure)
+        return float(f"{max(self.alpha, _HELD_SHARE * held):.2g}")
 
     @property
     def encoder(self) -> Encoder:
@@ -193,11 +205,7 @@ class BlendFitter(NamedTuple):
         weights = path.train(candidate.weights, weight, alpha, deadline)
         first = _Retrained(candidate, path, alpha, weights, share)
         is_middling = SMALL_TABLE_ROWS <= len(weight) <= _MOST_ROWS_FOR_TWO
-        if (
-            len(search.candidates) == 1
-            or share < _SHARE_FOR_TWO
-            or not (is_middling and search.is_gaining)
-        ):
+        if len(search.candidates) == 1 or share < _SHARE_FOR_TWO or not is_middling:
             return [first]
         weights = replace(path, width=min(2 * path.width, 256)).start(weight)
         for alpha in path.alphas(second):
@@ -211,12 +219,12 @@ class BlendFitter(NamedTuple):
         """Certify its neurons. For a wider scope, grow its network to convergence first."""
         # Row for row as they were given, so that the proof lines up with the user's table.
         data, settings, rows = self.data, self.settings, self.data.merged.distinct.inverse
-        lesson = Lesson(*(None if own is None else own[rows] for own in member.path.lesson))
+        lesson = Lesson._make(None if own is None else own[rows] for own in member.path.lesson)
         weight = data.target.weigh(lesson.y, data.rows.weight)
         X, y, weight = lesson.arguments(member.encoder.encode(data.cells, rows), weight)
 
         estimator = clone(member.path.estimator).set_params(
-            alpha=member.alpha,
+            alpha=settings.alpha or member.finishing_alpha(data.weight),
             certify=settings.scope,
             random_state=settings.seed,
             verbose=settings.is_single and settings.verbose,

@@ -19,7 +19,6 @@ from surefit.core.losses import WithOffset
 from surefit.core.runtime.deadline import Deadline, Report
 from surefit.estimators.convex.relu import ReLUClassifier, ReLURegressor
 from surefit.estimators.tabular.blending.binning import (
-    SMALL_TABLE_ROWS,
     BinnedTable,
     MemberConfig,
 )
@@ -31,6 +30,7 @@ from surefit.solvers.growth.lookup import AdamSchedule, LookupTrainer, LookupWei
 
 MemberEstimator = ReLUClassifier | ReLURegressor
 
+SMALL_TABLE_ROWS = 200
 HUBER_DELTA = 0.3  # In standard deviations of the target.
 
 # Between alphas. A lone network has no average to make up for a coarse path.
@@ -38,8 +38,9 @@ _RATIO, _LONE_RATIO = 6.0, 3.0
 _LEAST_ALPHA = 4e-7
 _LARGE_TABLE_ROWS = 20_000
 _ZERO_HEAVY = 1 / 3
-_PATIENCE = 2
-_OVERFITTED, _SLIGHT = 1.02, 1e-4  # A path does not recover from so much more error.
+_BATCH_ROWS = 224
+_FIRST_EFFORT, _SEARCH_EFFORT = 0.35, 0.75  # Of a full round.
+_OVERFITTED = 1.005  # A path does not recover from so much more error.
 _RELEVANCE_BELOW = 0.005  # Until then the networks are too small to say what matters.
 _SMALL_ALPHA = 0.002  # Above it, a path that gains nothing may only have yet to start.
 
@@ -132,16 +133,22 @@ class AlphaPath:
         if alpha < _RELEVANCE_BELOW and self.config.relevance and start.in_use.any():
             gains = self.table.relevant_gains(start.parts()[0], start.gains, self.config.relevance)
             start = start.with_gains(gains)
-        return self.train(start, weight, alpha, deadline)
+        effort = _SEARCH_EFFORT if start.in_use.any() else _FIRST_EFFORT
+        return self.train(start, weight, alpha, deadline, effort)
 
     def train(
-        self, start: LookupWeights, weight: NDArray, alpha: float, deadline: Deadline
+        self,
+        start: LookupWeights,
+        weight: NDArray,
+        alpha: float,
+        deadline: Deadline,
+        effort: float = 1.0,
     ) -> LookupWeights:
-        """A round takes a dozen passes over 7,500 rows: more over fewer, and fewer over more."""
+        """A full round takes eight passes over 7,500 rows: more over fewer, and fewer over more."""
         size = len(weight) / 7500
         steps = 300 * size ** (0.4 if size > 1 else 0.17)
-        steps = max(steps * math.sqrt(min(len(weight) / 200, 1)), 40)
-        batch_rows = int(np.clip(256 * size**0.3, 128, 1024))
+        steps = max(effort * steps * math.sqrt(min(len(weight) / 200, 1)), 40)
+        batch_rows = int(np.clip(_BATCH_ROWS * size**0.3, _BATCH_ROWS / 2, 1024))
         rate = self.config.rate * math.sqrt(128 / start.width * max(200 / steps, 1))
         schedule = AdamSchedule(round(steps), batch_rows, rate)
         return self.trainer.train(start, weight * self.lesson.exposure, alpha, schedule, deadline)
@@ -188,10 +195,10 @@ def follow_path(
         if given is not None or error < least_error * (1 - _RELATIVE_GAIN) - _ABSOLUTE_GAIN:
             best = Candidate(path, given or alpha, networks[0], outputs, temperature, steps, tried)
             least_error, failures = error, 0
-        elif alpha < _SMALL_ALPHA or error > least_error * (1 + _RELATIVE_GAIN):
+        elif alpha < _SMALL_ALPHA:
             failures += 1
-        is_overfitted = alpha < _SMALL_ALPHA and error > _OVERFITTED * least_error + _SLIGHT
-        if failures == _PATIENCE or is_overfitted or deadline.expired:
+        is_overfitted = error > _OVERFITTED * least_error and given is None and not config.converges
+        if failures > config.converges or is_overfitted or deadline.expired:
             break
         noise_price = _NOISE_PRICE * math.sqrt(least_error / len(data.y))
         if config.converges and given is None and alpha < noise_price:
@@ -201,13 +208,13 @@ def follow_path(
 
 def _estimator(config: MemberConfig, data: TrainingData, link: Link | None) -> MemberEstimator:
     if isinstance(data.target, ClassTarget):
-        return ReLUClassifier(loss="squared_hinge" if config.robust and not link else "log_loss")
+        return ReLUClassifier(loss="squared_hinge" if config.has_hinge and not link else "log_loss")
     if link:
         loss = link.unit_loss
         names = {"delta": "huber_delta", "quantile": "quantile", "power": "tweedie_power"}
         own = {names[key]: value for key, value in vars(loss).items() if key in names}
         return ReLURegressor(loss=loss.name, **own)
     # Where most targets are the least one, as with claims, Huber's loss cannot find the mean.
-    if config.robust and np.mean(data.y == data.y.min()) <= _ZERO_HEAVY:
+    if config.has_huber and np.mean(data.y == data.y.min()) <= _ZERO_HEAVY:
         return ReLURegressor(loss="huber", huber_delta=HUBER_DELTA)
     return ReLURegressor()

@@ -224,7 +224,7 @@ class AdditivePredictor(Predictor):
             table = low + fractions.reshape(-1, *[1] * (len(term) - at)) * (high - low)
             indexes.append(index)
         if len(term) == 3:
-            indexes[:2], table = [pd.MultiIndex.from_product(indexes[:2])], np.vstack(table)
+            indexes[:2], table = [pd.MultiIndex.from_product(indexes[:2])], np.concatenate(table)
         if table.shape[-1] > 1:
             classes = pd.Index(self.classes, name="class")
             columns = (
