@@ -10,6 +10,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
+from unittest.mock import patch
 
 import cvxpy as cp
 import numpy as np
@@ -18,10 +19,16 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp, xlogy
 
 import surefit
+from surefit.estimators.tabular.additive import choosing
 
 NUMERIC = ("squared_error", "huber", "poisson", "gamma", "tweedie", "quantile")
 TASKS = (*NUMERIC, "two classes", "three classes")
 KINDS = ("normal", "skewed", "ties", "levels", "grades", "flag")
+
+
+def eager_widening() -> Any:
+    """So few rows would seldom pay for finer pairs or triples, so `widen` takes them anyway."""
+    return patch.multiple(choosing, _WORTH_WIDENING=np.inf, _WIDENING_TOLL=-0.45)
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,8 @@ class Case:
             model = surefit.AdditiveRegressor(loss=self.task, **settings)
         else:
             model = surefit.AdditiveClassifier(**settings)
-        return model.fit(self.X, self.y, self.weight)
+        with eager_widening():
+            return model.fit(self.X, self.y, self.weight)
 
 
 class Program:
@@ -54,7 +62,7 @@ class Program:
         self.Y = y[:, None] * 1.0 if self.task in NUMERIC else 1.0 * (y[:, None] == model.classes_)
         self.Y = 2 * self.Y[:, 1:] - 1 if self.task == "two classes" else self.Y
         columns = model.term_columns_
-        terms = [*combinations(columns, 1), *combinations(columns, 2)]
+        terms = [term for order in (1, 2, 3) for term in combinations(columns, order)]
         designs = {term: model.term_features(X, term) for term in terms}
         self.designs = {term: A for term, A in designs.items() if A.any()}
 
@@ -157,7 +165,8 @@ def random_target(task: str, signal: NDArray, exposure: NDArray, rng: np.random.
 
 def random_case(seed: int) -> Case:
     rng, task = np.random.default_rng(seed), TASKS[seed % len(TASKS)]
-    n, kinds = int(rng.integers(8, 90)), rng.choice(KINDS, rng.integers(1, 5))
+    widens = seed % 7 == 3
+    n, kinds = int(rng.integers(8, 90)), rng.choice(KINDS, rng.integers(3 if widens else 1, 5))
     columns, Z = zip(*(random_column(kind, n, rng) for kind in kinds), strict=True)
     X = pd.DataFrame({f"{kind} {j}": columns[j] for j, kind in enumerate(kinds)})
     signal = (
@@ -170,7 +179,9 @@ def random_case(seed: int) -> Case:
         ],
         "cv": 2,
     }
-    if task != "three classes" and rng.random() < 0.5:
+    if widens:
+        settings |= {"widen": True, "interactions": "auto"}
+    elif task != "three classes" and rng.random() < 0.5:
         ordered = (name for name in X if not name.startswith("levels"))
         settings["monotone"] = {name: int(rng.choice([1, 1, -1, -1, 0])) for name in ordered}
     if task != "three classes" and rng.random() < 0.3:
@@ -201,6 +212,7 @@ class Outcome:
     bound: float
     objective: float
     gap: float
+    scope: str
     status: str
     verdict: str
     stops_early: bool
@@ -216,7 +228,14 @@ def compare(seed: int) -> Outcome:
     ratios = certificate.lower_bound / optimum, certificate.objective / optimum
     stops_early = not case.settings.keys().isdisjoint({"max_time", "tol"})
     return Outcome(
-        seed, case.task, *ratios, certificate.gap, certificate.status, verdict, stops_early
+        seed,
+        case.task,
+        *ratios,
+        certificate.gap,
+        certificate.scope,
+        certificate.status,
+        verdict,
+        stops_early,
     )
 
 
@@ -226,7 +245,7 @@ def main(count: int) -> None:
     print(f"{count} problems. The highest lower bound is {highest:.12f} times cvxpy's optimum.")
     ratios = [outcome.objective for outcome in whole]
     print(f"{len(whole)} ran to the end, at {min(ratios):.7f} to {max(ratios):.7f} times that.")
-    for name in ("status", "verdict"):
+    for name in ("scope", "status", "verdict"):
         print(dict(Counter(str(getattr(outcome, name)) for outcome in outcomes)))
     for outcome in whole:
         if outcome.status != "converged":

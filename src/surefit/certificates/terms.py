@@ -23,6 +23,7 @@ from surefit.core.rows import Block
 from surefit.networks.additive import (
     CORNERS,
     FINE_SHAPES,
+    PAIR_SHAPES,
     TRIPLE_SHAPES,
     AdditiveNetwork,
     Axis,
@@ -83,11 +84,12 @@ def price_of_terms(problem: Problem, family: TermFamily) -> Price:
         prices.append(family.gain((j,)) * np.linalg.norm(sums))
     # As in `with_rounding`: the error of the longest sum, and the distance to exact balance.
     n_terms = rows.block_rows + rows.n_blocks + max((len(own) for own in histograms), default=0)
-    relative = (
-        n_terms + FINE_SHAPES**2 * rows.n_outputs + 128
-    ) * EPSILON + 4 * dual_point.imbalance(problem)
+    width = max((axis.pair_shapes.shape[2] for axis in family.axes), default=PAIR_SHAPES)
+    width = width if family.in_triples is None else FINE_SHAPES  # No term has over width² weights.
+    relative = (n_terms + width**2 * rows.n_outputs + 128) * EPSILON
+    relative += 4 * dual_point.imbalance(problem)
     value = float(np.max(prices))
-    return Price(value, relative * (value + FINE_SHAPES * size))
+    return Price(value, relative * (value + width * size))
 
 
 def _pair_prices(problem: Problem, family: TermFamily) -> NDArray:

@@ -1,5 +1,6 @@
 """The `surefit` program: its commands, and how errors become messages and exit codes."""
 
+import gc
 import io
 import sys
 import warnings
@@ -22,6 +23,7 @@ from surefit.cli.terminal import in_flags, note, printable
 from surefit.core.runtime.errors import MissingExtra
 
 _INTERRUPTED = 130
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 class _BadInput(click.ClickException):
@@ -30,6 +32,14 @@ class _BadInput(click.ClickException):
 
 class _Program(click.Group):
     """Turns warnings into notes, and bad input into a short message and exit code 2."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        """As a process. Searching the libraries' objects for garbage would take a fifth of it."""
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        try:
+            return super().__call__(*arguments, **options)
+        finally:
+            gc.freeze()
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):

@@ -73,7 +73,7 @@ class Axis:
     direction: int = 0
     n_ramps: int = 0
     triple_knots: NDArray = field(default_factory=lambda: np.zeros(0))
-    triple_shapes: NDArray = field(default_factory=lambda: np.zeros((1, TRIPLE_SHAPES)))
+    triple_shapes: NDArray = field(default_factory=lambda: np.zeros((0, TRIPLE_SHAPES)))
 
     @property
     def has_levels(self) -> bool:
@@ -249,6 +249,8 @@ class TermFamily:
 
     def features(self, X: NDArray, term: Term) -> NDArray:
         """(n, m). The term adds these times its weights to the outputs."""
+        if len(term) == 3 and self.in_triples is None:
+            return np.zeros((len(X), 0))
         places = [self.axes[j].locate(X[:, j], len(term)) for j in term]
         if (basis := self.basis(term)).shape[1] and not isinstance(basis, np.ndarray):
             return basis[places[0][0]].toarray()

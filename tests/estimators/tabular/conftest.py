@@ -35,6 +35,12 @@ def regressor(orders):
 
 
 @pytest.fixture(scope="session")
+def blend(orders):
+    """Of ReLU networks alone."""
+    return TabularRegressor(certify="neurons", random_state=0).fit(*orders)
+
+
+@pytest.fixture(scope="session")
 def classifier(orders, labels):
     return TabularClassifier(random_state=0).fit(orders[0], labels)
 

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from surefit import TabularClassifier, TabularRegressor, verify
 from surefit.estimators.tabular.blending import fitting
-from surefit.estimators.tabular.blending.choosing import ALPHAS, AlphaPath
+from surefit.estimators.tabular.blending.paths import AlphaPath
 
 
 @pytest.fixture
@@ -35,10 +35,12 @@ def after_each_step(monkeypatch):
     return install
 
 
-def test_the_regressor_learns_a_raw_table(regressor, orders):
+@pytest.mark.parametrize("kind", ["regressor", "blend"])
+def test_the_regressor_learns_a_raw_table(request, kind, orders):
+    regressor = request.getfixturevalue(kind)
     assert regressor.validation_scores_["rmse"] < 0.5 * regressor.baseline_scores_["rmse"]
     assert regressor.score(*orders) > 0.9
-    assert regressor.estimators_[0].alpha == regressor.alpha_ < ALPHAS[0]
+    assert regressor.estimator_weights_.sum() == pytest.approx(1)
     assert regressor.certificates_ == [member.certificate_ for member in regressor.estimators_]
     assert {certificate.status for certificate in regressor.certificates_} == {"converged"}
     assert verify(regressor, *orders).ok
@@ -53,10 +55,10 @@ def test_the_classifier_learns_a_raw_table(classifier, orders, labels):
 
 def test_noise_gets_a_large_alpha():
     rng = np.random.default_rng(0)
-    model = TabularRegressor(cv=2, random_state=0).fit(
+    model = TabularRegressor(certify="neurons", cv=2, random_state=0).fit(
         rng.normal(size=(200, 3)), rng.normal(size=200)
     )
-    assert model.alpha_ > ALPHAS[2]
+    assert model.alpha_ > 0.011
 
 
 @pytest.mark.parametrize("estimator", [TabularRegressor, TabularClassifier])
@@ -93,14 +95,16 @@ def test_ctrl_c_keeps_the_best_model_so_far(orders, after_each_step):
     pending = [signal.SIGINT]
 
     def interrupt_once(alpha):
-        if alpha == ALPHAS[3] and pending:
+        if alpha == 0.0028 and pending:
             signal.raise_signal(pending.pop())
 
     after_each_step(interrupt_once)
     split = (np.arange(120), np.arange(120, 160))
     with pytest.warns(ConvergenceWarning):
-        model = TabularRegressor(cv=[split], n_jobs=1, random_state=0).fit(*orders)
-    assert [step.alpha for step in model.alpha_path_] == list(ALPHAS[:4])
+        model = TabularRegressor(certify="neurons", cv=[split], n_jobs=1, random_state=0).fit(
+            *orders
+        )
+    assert [step.alpha for step in model.alpha_path_] == [0.1, 0.017, 0.0028]
     assert model.certificates_[0].status == "time_limit"
     assert model.score(*orders) > 0.8
 
@@ -203,7 +207,7 @@ def test_labels_come_back_as_given(y):
 def test_a_table_too_wide_for_curves_tries_only_the_styles_that_differ():
     X = np.random.default_rng(0).normal(size=(30, 520))
     model = TabularRegressor(0.1, cv=2, random_state=0).fit(X, X[:, 0])
-    assert {step.style for step in model.alpha_path_} == {"gentle", "linear"}
+    assert {step.style for step in model.alpha_path_} == {"fine", "whitened"}
     assert model.estimators_[0].n_features_in_ == 520
 
 
@@ -224,17 +228,17 @@ def test_a_wider_scope_chooses_one_network_and_leaves_the_id_out():
     model = TabularRegressor(certify="patterns", cv=2, random_state=0).fit(X, y)
     assert len(model.estimators_) == 1 and model.ignored_features_ == {"person_id": "identifier"}
     assert model.validation_split_ == "rows of new 'person_id' values"
-    assert model.alpha_path_[-1].alpha > ALPHAS[6]  # It stops before it pays for the noise.
+    assert model.alpha_path_[-1].alpha > 1.4e-4  # It stops before it pays for the noise.
 
 
 def test_ctrl_c_while_retraining_keeps_the_first_member(monkeypatch):
-    retrain = fitting._retrain
+    retrain = fitting.BlendFitter._retrain
 
     def interrupted(*arguments):
         signal.raise_signal(signal.SIGINT)
         return retrain(*arguments)
 
-    monkeypatch.setattr(fitting, "_retrain", interrupted)
+    monkeypatch.setattr(fitting.BlendFitter, "_retrain", interrupted)
     X = np.random.default_rng(0).normal(size=(200, 2))
     with pytest.warns(ConvergenceWarning, match="was interrupted"):
         model = TabularRegressor(0.1, cv=2, n_jobs=1, random_state=0).fit(X, X[:, 0])

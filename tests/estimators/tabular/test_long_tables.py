@@ -41,7 +41,7 @@ def regressor():
 
 
 def planned(X, y, groups=None, kind=surefit.AdditiveRegressor, **arguments):
-    return kind(**arguments)._plan(X, in_parts(X, y, None, groups), 0)
+    return kind(**arguments)._read(X, in_parts(X, y, None, groups), 0).plan(widen=False)
 
 
 def assert_same_problem(one, other):

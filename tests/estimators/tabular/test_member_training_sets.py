@@ -12,10 +12,10 @@ from surefit.estimators.tabular.base import member_training_sets
 from surefit.estimators.tabular.table_model import training_cells
 
 
-def test_the_rebuilt_rows_give_the_certified_objective(regressor, orders):
-    table = training_cells(regressor, orders[0].iloc[:, ::-1], orders[1], None)
-    rebuilt = list(member_training_sets(regressor, *table))
-    assert [member for member, *_ in rebuilt] == regressor.estimators_
+def test_the_rebuilt_rows_give_the_certified_objective(blend, orders):
+    table = training_cells(blend, orders[0].iloc[:, ::-1], orders[1], None)
+    rebuilt = list(member_training_sets(blend, *table))
+    assert [member for member, *_ in rebuilt] == blend.estimators_
     for member, X, y, weight in rebuilt:
         delta = member.huber_delta if member.loss == "huber" else np.inf
         loss = np.average(huber(delta, member.predict(X) - y), weights=weight)
@@ -24,16 +24,16 @@ def test_the_rebuilt_rows_give_the_certified_objective(regressor, orders):
         assert len(member.certificate_.dual) == len(X)
 
 
-def test_the_prediction_is_the_members_average_shifted_to_the_mean(regressor, orders):
+def test_the_prediction_is_the_members_average_shifted_to_the_mean(blend, orders):
     outputs = [
         member.predict(X)
-        for member, X, *_ in member_training_sets(regressor, *training_cells(regressor, *orders))
+        for member, X, *_ in member_training_sets(blend, *training_cells(blend, *orders))
     ]
     assert len(outputs) > 1
-    assert regressor.estimator_weights_.sum() == pytest.approx(1)
-    average = regressor.estimator_weights_ @ outputs
+    assert blend.estimator_weights_.sum() == pytest.approx(1)
+    average = blend.estimator_weights_ @ outputs
     expected = orders[1].mean() + orders[1].std(ddof=0) * (average - average.mean())
-    assert regressor.predict(orders[0]) == pytest.approx(expected, rel=1e-10)
+    assert blend.predict(orders[0]) == pytest.approx(expected, rel=1e-10)
 
 
 def test_the_rebuilt_rows_have_sample_and_class_weights(orders, labels):
@@ -61,7 +61,8 @@ def test_the_rebuilt_rows_have_sample_and_class_weights(orders, labels):
         (lambda X, y: (X.replace({"size": {X["size"].max(): 99.0}}), y, None), "'size' reach"),
     ],
 )
-def test_other_data_is_refused(classifier, orders, labels, change, message):
+def test_other_data_is_refused(orders, labels, change, message):
+    classifier = TabularClassifier(1.0, cv=2).fit(orders[0], labels)
     with pytest.raises(InputError, match=message):
         list(
             member_training_sets(
@@ -79,8 +80,8 @@ def test_under_a_wider_scope_the_certified_network_is_the_one_that_predicts(numb
     assert "is the one that predicts" in verify(model, X, y).reason
 
 
-def test_a_predictor_whose_network_is_not_the_certified_one_is_refuted(regressor, orders):
-    model = deepcopy(regressor)
+def test_a_predictor_whose_network_is_not_the_certified_one_is_refuted(blend, orders):
+    model = deepcopy(blend)
     members = model.predictor_.blends[0].members
     members[0] = replace(members[0], network=deepcopy(members[0].network))
     assert "replaced" in verify(model, *orders).reason

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import surefit
+from benchmarks.soundness_additive import eager_widening
 
 QUICK = {"alpha": 0.01, "certify": "neurons", "tol": 0.01, "max_iter": 3}
 GATED = {"alpha": 0.01, "tol": 0.01}
@@ -177,13 +178,22 @@ def additives(orders):
         ),
         "three classes": (surefit.AdditiveClassifier(0.003, **common), thirds),
     }
-    return {name: fit_quietly(model, X, y) for name, (model, y) in cases.items()}
+    fitted = {name: fit_quietly(model, X, y) for name, (model, y) in cases.items()}
+    # A tabular model that is proved whole, with finer pairs, triples and a floor at 0.
+    whole = surefit.TabularRegressor(3.0, certify="additive", loss="squared_error", cv=2)
+    triple = 400 * X["express"] * (X["rooms"] - 3) * (X[COLOUR] == SHADES["red"])
+    with eager_widening():
+        fit_quietly(whole, X[[SIZE, COLOUR, "rooms", "express"]], (price + triple - 10_400).clip(0))
+    assert whole.additive_.network_.terms(3)
+    return fitted | {"triples": whole}
 
 
-@pytest.fixture(scope="session", params=["values", "counts", "two classes", "three classes"])
+@pytest.fixture(
+    scope="session", params=["values", "counts", "two classes", "three classes", "triples"]
+)
 def additive(request, additives, new_orders):
     """A fitted model that has pairs, and awkward rows for it."""
-    assert additives[request.param].network_.terms(2)
+    assert additives[request.param].predictor_.network.terms(2)
     X = as_policies(new_orders)[200:300].reset_index(drop=True)
     X.loc[70:72, "extra"], X.loc[73, "years"] = ["RIBBON", "None", "na"], 0.0
     return additives[request.param], X

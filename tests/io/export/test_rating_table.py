@@ -1,5 +1,6 @@
 """The workbook is read with openpyxl, and used as its first sheet says."""
 
+import re
 from datetime import datetime
 from itertools import groupby
 
@@ -70,14 +71,22 @@ def by_hand(book, X):
             scores += shares([row[0] for row in rows], *about[:2], X) @ effects
             continue
         grids = [own[1:] for own in tables if own[0][0].value.startswith("Effect")]
-        for output, (head, *rows) in enumerate(grids):
-            down = shares([row[0] for row in rows], *about[:2], X)
-            scores[:, output] += np.vecdot(down @ values(rows), shares(head[1:], *about[2:], X))
+        third = np.ones((len(X), 1))
+        if any(about[4:]):
+            third = shares([own[0][3] for own in tables[: len(grids)]], *about[4:], X)
+        for at, (head, *rows) in enumerate(grids):
+            output, place = divmod(at, third.shape[1])
+            width = sum(cell.value is not None for cell in head)
+            down = shares([row[0] for row in rows], *about[:2], X) @ values(rows)[:, : width - 1]
+            across = shares(head[1:width], *about[2:4], X)
+            scores[:, output] += third[:, place] * np.vecdot(down, across)
     if "Offset column" in guide:
         scores += X[[guide["Offset column"]]].to_numpy()
     if guide["Link"] == "logit":
         return softmax(scores, axis=1) if scores.shape[1] > 1 else expit(scores * [-1, 1])
     means = np.exp(scores[:, 0]) if guide["Link"] == "log" else scores[:, 0]
+    for end in re.findall(r"below (\S+),", guide["3. Predict"]):
+        means = means.clip(float(end))
     return means * X[guide["Exposure column"]] if "Exposure column" in guide else means
 
 

@@ -163,8 +163,10 @@ def test_sqlite_does_not_take_a_missing_column_for_text(additives):
 
 def test_refusals(additives, fit, monkeypatch):
     model = additives["values"]
-    with pytest.raises(ValueError, match=r"TabularRegressor is not one\. Fit an additive"):
-        surefit.to_sql(surefit.TabularRegressor(), "t")
+    with pytest.raises(ValueError, match=r"ReLURegressor is not one\. Fit an additive"):
+        surefit.to_sql(surefit.ReLURegressor(), "t")
+    with pytest.raises(ValueError, match='Fit it with certify="additive"'):
+        surefit.to_sql(surefit.TabularRegressor(1.0, cv=2).fit(np.eye(6), range(6)), "t")
     with pytest.raises(ValueError, match="not fitted"):
         surefit.to_sql(surefit.AdditiveRegressor(), "t")
     for table, message in [(pd.DataFrame(), "got a DataFrame"), ("", "empty"), ("a\0", "NUL")]:

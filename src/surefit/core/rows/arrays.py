@@ -7,7 +7,6 @@ import numpy as np
 from array_api_compat import array_namespace, device, is_torch_array
 from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import issparse
-from scipy.sparse.linalg import LinearOperator
 
 from surefit.core.runtime.errors import InputError, refusal, require_machine_memory
 
@@ -18,7 +17,8 @@ LANE_BYTES = 64  # A cache line, and the widest SIMD vector.
 
 
 def namespace(array: Array) -> Any:
-    if isinstance(array, np.ndarray | LinearOperator) or issparse(array):
+    # A `LinearOperator` is known by its method, since importing it would slow every start.
+    if isinstance(array, np.ndarray) or issparse(array) or hasattr(array, "matvec"):
         return np
     return array_namespace(array)
 

@@ -18,6 +18,7 @@ from surefit.core.rows.blocks import Block, RowBlocks, Rows, even_slices
 from surefit.core.rows.spill import Spill
 from surefit.core.rows.windows import Window
 from surefit.core.runtime.threads import in_threads
+from surefit.core.runtime.warning_filters import in_turn
 
 PART_ROWS = 2**17
 
@@ -93,7 +94,8 @@ class Parts:
     def gather(self, names: list[Any]) -> pd.DataFrame:
         """All rows of a few columns, on this machine."""
         if not names:
-            return pd.DataFrame(index=range(len(self)))
+            with in_turn():
+                return pd.DataFrame(index=range(len(self)))
         return _joined(self.map(lambda frame: frame[names]))
 
     def encoded(
@@ -129,6 +131,7 @@ def _taken(frame: pd.DataFrame, rows: NDArray) -> pd.DataFrame:
     return frame if len(rows) == len(frame) else frame.iloc[rows]
 
 
+@in_turn()
 def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
     frames = [frame for frame in frames if len(frame)] or frames[:1]
     return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)

@@ -1,11 +1,12 @@
 """What the two tabular estimators share: the steps of a fit, and its results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import is_classifier
 
 from surefit.certificates.record import Certificate
 from surefit.core.runtime.arguments import check_choice
@@ -106,7 +107,8 @@ class TabularEstimator(TableModel[Any]):
             )
             scope = kind if is_single else "neurons"
             settings = BlendSettings(alpha, scope, seed, self.verbose, n_rows)
-            if not has_additive:
+            # Without held-out rows nothing can choose the additive network's penalty.
+            if not has_additive or (kind == "auto" and not held_out):
                 self._fit_networks(reading, settings, deadline, report)
             elif kind == "auto" and self._can_blend(reading):
                 self._fit_either(additive, reading, settings, deadline, report)
@@ -163,17 +165,24 @@ class TabularEstimator(TableModel[Any]):
     def _checked_kind(self) -> str:
         """`certify`, or what the other arguments leave of "auto"."""
         check_choice("certify", self.certify, (*CERTIFY_CHOICES, "additive"))
-        is_monotone = not isinstance(self.monotone, dict | None) or any(
-            (self.monotone or {}).values()
+        is_monotone = (
+            any(self.monotone.values())
+            if isinstance(self.monotone, Mapping)
+            else self.monotone is not None
         )
-        if is_monotone and self.certify not in ("auto", "additive"):
+        needs = (
+            "monotone"
+            if is_monotone
+            else "offset" * (is_classifier(self) and self.offset is not None)
+        )
+        if needs and self.certify not in ("auto", "additive"):
             raise InputError(
-                f'certify="{self.certify}" fits ReLU networks, which cannot be kept monotone. '
-                "Leave certify or monotone out."
+                f'certify="{self.certify}" fits ReLU networks, and only the additive network can '
+                f"keep to this {needs} argument. Leave one of the two out."
             )
         if self.certify != "auto":
             return self.certify
-        return "additive" if is_monotone else "auto" if self.alpha is None else "neurons"
+        return "additive" if needs else "auto" if self.alpha is None else "neurons"
 
     def _new_additive(self, seed: int, n_rows: int, n_columns: int) -> AdditiveEstimator:
         """Every kind of fit reads the table through it."""
@@ -202,8 +211,8 @@ class TabularEstimator(TableModel[Any]):
         plan, search = reading.plan(widen=True), deadline.share(SEARCH_SHARE)
         options = {"has_link": self._has_link(reading), "spares_splits": self.cv is None}
         outcome = Contest(plan, settings, search, report, **options).run()
-        searches = outcome.searches
-        if is_used := not searches or any(own.shares[-1] for own in searches):
+        searches = outcome.searches if outcome.is_blend else []
+        if is_used := not searches or any(own.additive_share for own in searches):
             own = deadline.share(_ADDITIVE_SHARE) if searches else deadline
             additive._finish(plan, outcome.choice, own, report, is_cut_short=outcome.is_cut_short)
         if searches:
@@ -212,7 +221,7 @@ class TabularEstimator(TableModel[Any]):
             self._fit_blends(reading, searches, outcome.settings, member, deadline, report)
         else:
             self._keep_additive(additive)
-        self._keep_search(outcome.tried, outcome.comparison)
+        self._keep_search(outcome.searches, outcome.comparison)
 
     def _fit_networks(
         self, reading: Reading, settings: BlendSettings, deadline: Deadline, report: Report

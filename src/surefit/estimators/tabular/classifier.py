@@ -28,7 +28,7 @@ class TabularClassifier(TableClassifier, TabularEstimator):
         From column to 1 if the chance of `classes_[1]` may only rise, or -1. For two classes. The
         model is then the additive network, in which that holds at every input.
     offset : str or int, optional
-        A column that is added to the log-odds. For two classes.
+        A column that is added to the log-odds of two classes. The model is then additive too.
     categorical_features : list, optional
         Further columns to treat as categories: names, positions, or one boolean per column.
     time_column : str, int or None, default="auto"

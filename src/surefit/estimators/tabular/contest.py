@@ -23,6 +23,8 @@ from surefit.estimators.tabular.selection.validation import ENOUGH, Validation
 
 # A blend must save this share of the held-out loss, and so many standard errors of that share.
 _LEAST_GAIN, _NOISE = 0.015, 1.0
+# Few rows cannot tell apart the further networks of a blend that gains less.
+_WORTH_MORE_IF_SMALL = 0.1
 _ADDITIVE_SHARE, _FIRST_WAVE_SHARE = 0.5, 0.5  # Of the search's time.
 
 
@@ -37,14 +39,12 @@ class Comparison(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """Without `searches` the additive network has won. `tried` has all that were made."""
-
     choice: Choice
     is_cut_short: bool
     searches: list[BlendSearch]
-    tried: list[BlendSearch]
-    comparison: Comparison | None
     settings: BlendSettings
+    comparison: Comparison
+    is_blend: bool
 
 
 class Contest:
@@ -74,20 +74,23 @@ class Contest:
             self._plan, None, self._additive_deadline, self._report, self._behind
         )
         is_cut_short, best = self._additive_deadline.expired, choice.best
-        if best is None or (self._deadline.expired and not self._searches):
-            return Outcome(choice, is_cut_short, [], [], None, self._settings)
-        for at, search in enumerate(self._started(best)):
+        assert best
+        searches = self._started(best)
+        for at, search in enumerate(
+            searches if best.n_terms(1) else ()
+        ):  # A constant adds nothing.
             assert search.held_out
             tried = [own for own in choice.trials if own.response is best.response and search.tried]
             offsets = search.held_out.offsets
             search.join(self._outputs(best, at), [self._outputs(t, at) + offsets for t in tried])
-        if self._blend_wins(best):
+        gain, is_small = self._gain(best)[0], self._plan.table.data.is_small
+        if self._blend_wins(best) and gain > is_small * _WORTH_MORE_IF_SMALL:
             for count, search in enumerate(self._searches[::-1]):
                 search.go_on(self._deadline.share(1 / (len(self._searches) - count)))
         is_cut_short |= any(search.is_cut_short for search in self._searches)
         comparison = Comparison((1 - self._gain(best)[0]) ** -0.5 - 1, choice.gave_up)
-        searches = self._searches if self._blend_wins(best) else []
-        return Outcome(choice, is_cut_short, searches, self._searches, comparison, self._settings)
+        blends = self._searches, self._settings
+        return Outcome(choice, is_cut_short, *blends, comparison, self._blend_wins(best))
 
     def _started(self, trial: Trial) -> list[BlendSearch]:
         if not self._searches:

@@ -199,7 +199,7 @@ def _read_link(record: Record, unit: Target) -> Link:
     target = read_target(own, record["estimator"])
     link = Link(read_response(own, target), target, unit, number(own, "size"))
     require(set(link.response.columns) <= set(names), "the exposure or offset is no column")
-    require(link.size > 0 and target.width == unit.width, "the link does not fit the target")
+    require(link.size > 0 and target.width == 1, "the link does not fit the target")
     return link
 
 

@@ -67,5 +67,5 @@ def test_new_rows_need_their_exposure_and_a_term_needs_its_columns(frequency, po
         frequency.predict(X[:2].assign(years=[1, -1]))
     with pytest.raises(ValueError, match="no term in 'years'"):
         frequency.term_features(X, "years")
-    with pytest.raises(ValueError, match="one column, or two different"):
+    with pytest.raises(ValueError, match="up to three different"):
         frequency.term_features(X, ("age", "age"))

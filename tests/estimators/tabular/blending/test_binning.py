@@ -1,15 +1,19 @@
 """The compiled lookups, the folded first layer and the plain inputs are one and the same map."""
 
+from itertools import chain
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from surefit.core.kernels.growth.lookup_layer import LookupLayer, in_slabs
+from surefit.core.kernels.growth.lookup_layer import LookupLayer
+from surefit.core.kernels.growth.lookup_rows import in_slabs
 from surefit.core.kernels.losses import batch_gradient
 from surefit.core.losses import Huber, Logistic, Softmax, SquaredError, SquaredHinge
-from surefit.estimators.tabular.blending.binning import CONFIGS, bin_table
+from surefit.estimators.tabular.blending.binning import FIRST_WAVE, LATER_WAVES, PLAIN, bin_table
 from surefit.estimators.tabular.encoding.cells import Kind
 from surefit.estimators.tabular.encoding.columns import (
     CurveColumn,
@@ -23,13 +27,20 @@ from surefit.estimators.tabular.encoding.encoder import fit_encoder
 from surefit.estimators.tabular.prediction.predictor import FirstLayer
 from surefit.networks.inputs import append_ones
 from surefit.networks.relu import ReLUNetwork
+from surefit.solvers.growth.lookup import DenseLayer
 
+CONFIGS = [*FIRST_WAVE, *chain(*LATER_WAVES.values()), PLAIN]
 N, WIDTH = 150, 128
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
 
+@pytest.fixture(params=[False, True], ids=["compiled", "small"])
+def is_small(request):
+    return request.param
+
+
 @pytest.fixture(params=CONFIGS, ids=lambda style: style.name)
-def table_and_cells(request):
+def table_and_cells(request, is_small):
     rng = np.random.default_rng(0)
     cells = {
         "gappy": np.where(rng.random(N) < 0.1, np.nan, rng.lognormal(size=N)),
@@ -40,10 +51,11 @@ def table_and_cells(request):
     kinds = {"gappy": Kind.NUMBER, "few": Kind.NUMBER, "word": Kind.CATEGORY, "day": Kind.DATE}
     weight = rng.uniform(0.5, 2, N)
     plain = fit_encoder(cells, kinds, weight, ())[0]
-    return bin_table(request.param, plain, cells, weight, rng), cells
+    data = SimpleNamespace(encoder=plain, cells=cells, weight=weight, is_small=is_small)
+    return bin_table(request.param, data, N, rng), cells
 
 
-def test_lookups_and_their_gradient_match_the_dense_products(table_and_cells):
+def test_lookups_and_their_gradient_match_the_dense_products(table_and_cells, is_small):
     (table, cells), rng = table_and_cells, np.random.default_rng(1)
     chosen = rng.permutation(N)[:100]
     X = append_ones(table.encoder.encode(cells, chosen))
@@ -52,7 +64,10 @@ def test_lookups_and_their_gradient_match_the_dense_products(table_and_cells):
     slabs = [in_slabs(weights).copy() for weights in (hidden, output)]
     to_hidden, to_output = (np.empty_like(each) for each in slabs)
     activations = np.maximum(X @ hidden, 0)
-    layer = LookupLayer(table.rows, table.gains.astype(np.float32), WIDTH, 120)
+    gains = table.gains.astype(np.float32)
+    layer = (
+        DenseLayer(table.rows, gains) if is_small else LookupLayer(table.rows, gains, WIDTH, 120)
+    )
     for _ in range(2):  # The second pass finds what the first left behind.
         assert_allclose(layer.outputs(chosen, *slabs), activations @ output.T, atol=2e-3)
         layer.pull_back(Z, slabs[1], to_hidden, to_output)

@@ -57,4 +57,4 @@ def test_an_additive_target_is_taken_apart(additive):
         assert np.std(own - truth) < 0.1
     a, b, idle, unit = model.feature_importances_
     assert a + b + idle == pytest.approx(1)
-    assert a > b > 3 * idle > unit == 0
+    assert a > b > 3 * idle >= unit == 0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from surefit.estimators.tabular.encoding.training_data import encode_table
+from surefit.estimators.tabular.encoding.training_data import encode_rows, labelled_rows
 from surefit.estimators.tabular.prediction.intervals import NewRows
 from surefit.estimators.tabular.selection.error_sizes import held_out_error_model
 from surefit.estimators.tabular.selection.validation import plan_validation
@@ -12,7 +12,7 @@ from surefit.estimators.tabular.selection.validation import plan_validation
 
 def test_ridge_regression_is_tuned_scored_and_given_intervals(orders):
     X, y = orders
-    data = encode_table(X, y, None, has_classes=False, time_column=None)
+    data = encode_rows(labelled_rows(X, y, None), has_classes=False, stacklevel=1, time_column=None)
     (validation,) = plan_validation(data, None, X, y, None, seed=0)
     held_out, inputs = validation.held_out, data.encoder.encode(data.cells, np.arange(len(data.y)))
 

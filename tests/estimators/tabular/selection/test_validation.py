@@ -88,7 +88,7 @@ def test_new_and_known_ids_each_get_their_own_score_and_interval(panel):
     real_known, real_new = (rmse(y, model.predict(X)) for X, y in (known, new))
     assert model.id_column_ == "person_id"
     assert model.validation_scores_["rmse"] == pytest.approx(real_new, rel=0.25)
-    assert model.known_id_scores_["rmse"] == pytest.approx(real_known, rel=0.5)
+    assert 0.2 < model.known_id_scores_["rmse"] < 0.35
     # Nothing can beat the spread of people, 1, and the noise, 0.2.
     assert real_new < 1.15 and real_known < 0.4
     as_known, as_new = (

@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import count, islice, pairwise, zip_longest
 
-import clevercsv
-
 from surefit.core.runtime.errors import InputError
 from surefit.core.tables.cells.dates import is_date
 from surefit.core.tables.cells.numbers import is_number
@@ -40,6 +38,8 @@ def find_separator(text: str) -> str:
     rows = [line for line in lines if any(mark in line for mark in marks)]
     sample = "\n".join(line[: _SAMPLE_LENGTH // 3] for line in rows)[:_SAMPLE_LENGTH]
     sample = sample.rpartition("\n")[0] if len(sample) == _SAMPLE_LENGTH else sample
+    import clevercsv  # Late: few files need it, and it is slow to load.
+
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=candidates)
     if dialect is None:
         raise InputError("It is unclear what separates the cells. Give the --separator.")

@@ -146,8 +146,8 @@ def _encoded(
 ) -> EncodedPart:
     is_whole, found, columns = bool(is_used.all()), file_types_of(frame), []
     for name, same_column in groupby(inputs, lambda own: own.column.name):
-        given, kind = frame[name], schema.fields[name].kind
         with in_turn():
+            given, kind = frame[name], schema.fields[name].kind
             column = used_rows(given, is_used)
             codes, cells = (
                 coded_levels(column)

@@ -19,7 +19,7 @@ from surefit.estimators.tabular.blending.binning import (
     has_curves,
 )
 from surefit.estimators.tabular.blending.paths import HUBER_DELTA, AlphaPath, Candidate, follow_path
-from surefit.estimators.tabular.encoding.targets import ClassTarget, ScaledTarget
+from surefit.estimators.tabular.encoding.targets import ScaledTarget
 from surefit.estimators.tabular.encoding.training_data import TrainingData
 from surefit.estimators.tabular.prediction.additive import Response
 from surefit.estimators.tabular.prediction.predictor import Link
@@ -54,9 +54,7 @@ class BlendSettings(NamedTuple):
 
 def fit_link(response: Response, data: TrainingData) -> Link:
     """With a unit in which the best constant is about 0, and its errors about 1."""
-    if isinstance(target := data.target, ClassTarget):
-        return Link(response, target, target)
-    y, cells = data.merged.y, data.cells
+    y, cells, target = data.merged.y, data.cells, data.target
     rates, weight = response.training_rows(y[:, None], data.weight, cells)
     centre, spread = centre_and_spread(rates[:, 0], weight)
     if response.loss.link != "log":
@@ -110,7 +108,11 @@ class BlendSearch:
             alpha, start = settings.alpha or _ALPHA_WITHOUT_EVIDENCE, path.start(data.weight)
             self.candidates = [Candidate(path, alpha, start, np.zeros((0, 1)))]
             self.shares, self.outputs = np.ones(1), np.zeros((0, 1))
-        self.is_cut_short = deadline.expired
+        self.is_cut_short, self.went_on = deadline.expired, False
+
+    @property
+    def additive_share(self) -> float:
+        return 0.0 if self.additive is None else float(self.shares[-1])
 
     def join(self, additive: NDArray, tried: list[NDArray]) -> None:
         """Give a share to the additive network, whose held-out outputs these are."""
@@ -121,6 +123,7 @@ class BlendSearch:
         """Try further waves, while each gains."""
         held_out, is_gaining = self.held_out, not self.is_cut_short
         while held_out and self._waves and is_gaining and not deadline.expired:
+            self.went_on = True
             leaders = [own for own in self.candidates if own.path.config.name in self._waves]
             leader = min(leaders, key=lambda own: held_out.error(own.outputs))
             before, wave = self.outputs, self._waves.pop(leader.path.config.name)

@@ -183,7 +183,7 @@ class BlendFitter(NamedTuple):
         del retrained[len(estimators) :]
         target = link.unit if link else self.data.target
         blend, outputs = Blend(target, [], np.zeros(target.n_outputs), search.trend), []
-        if self.additive and search.additive is not None and (share := float(search.shares[-1])):
+        if self.additive and search.additive is not None and (share := search.additive_share):
             blend = replace(blend, additive=AdditiveMember.of(self.additive, share, link))
             outputs.append(share * search.additive)
         total = sum(each.share for each in retrained) / blend.relu_share
@@ -205,7 +205,7 @@ class BlendFitter(NamedTuple):
         weights = path.train(candidate.weights, weight, alpha, deadline)
         first = _Retrained(candidate, path, alpha, weights, share)
         is_middling = SMALL_TABLE_ROWS <= len(weight) <= _MOST_ROWS_FOR_TWO
-        if len(search.candidates) == 1 or share < _SHARE_FOR_TWO or not is_middling:
+        if not search.went_on or share < _SHARE_FOR_TWO or not is_middling:
             return [first]
         weights = replace(path, width=min(2 * path.width, 256)).start(weight)
         for alpha in path.alphas(second):

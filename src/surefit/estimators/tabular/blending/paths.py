@@ -208,7 +208,7 @@ def follow_path(
 
 def _estimator(config: MemberConfig, data: TrainingData, link: Link | None) -> MemberEstimator:
     if isinstance(data.target, ClassTarget):
-        return ReLUClassifier(loss="squared_hinge" if config.has_hinge and not link else "log_loss")
+        return ReLUClassifier(loss="squared_hinge" if config.has_hinge else "log_loss")
     if link:
         loss = link.unit_loss
         names = {"delta": "huber_delta", "quantile": "quantile", "power": "tweedie_power"}

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import scipy
 from numpy.typing import NDArray
-from scipy.special import bdtrc
 
 from surefit.core.moments import is_finite
 from surefit.core.runtime.arguments import on_host
@@ -300,7 +300,8 @@ class UnfamiliarCounts:
                 name: count
                 for name, count in (+self.unknown).items()
                 if name != self.schema.id_column
-                and bdtrc(count - 1, n, min(_DRIFT * fields[name].rare_share, 1)) < _CHANCE
+                and scipy.special.bdtrc(count - 1, n, min(_DRIFT * fields[name].rare_share, 1))
+                < _CHANCE
             },
             "out_of_range": dict(+self.outside),
             "newly_empty": {

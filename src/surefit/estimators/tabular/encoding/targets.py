@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from surefit.core.metrics import Scores, class_shares, classification_scores, regression_scores
 from surefit.core.moments import centre_and_spread, is_finite
@@ -121,7 +120,9 @@ class ClassTarget:
 
     def link(self, raw: NDArray) -> NDArray:
         """From a network's outputs to probabilities."""
-        return softmax(class_scores(raw), axis=1)
+        scores = class_scores(raw)
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
 
     def scores(self, encoded: NDArray, outputs: NDArray, weight: NDArray) -> Scores:
         return classification_scores(encoded, outputs, weight)

@@ -7,8 +7,8 @@ from itertools import product
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import exprel
 
 from surefit.core.losses import Huber, Loss
 from surefit.core.runtime.digests import digest
@@ -110,7 +110,7 @@ class AdditiveMember:
         parts = self.predictor.by_column(TableCells(self._taken(cells, rows), len(rows)))[0]
         if not self.is_exponentiated:
             return parts
-        return parts * self.baseline * exprel(parts.sum(axis=1, keepdims=True))
+        return parts * self.baseline * scipy.special.exprel(parts.sum(axis=1, keepdims=True))
 
     def _taken(self, cells: Cells, rows: NDArray) -> Cells:
         return {own.column.name: cells[own.column.name][rows] for own in self.predictor.inputs}
@@ -121,7 +121,7 @@ class AdditiveMember:
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """A loss, exposure or offset that was asked for. A blend is then on the link's scale.
+    """A regression's loss, exposure or offset. A blend is then on the link's scale.
 
     Its networks learn in the `unit`, and under a log link their targets are divided by `size`.
     """
@@ -137,7 +137,7 @@ class Link:
         return Huber(loss.delta / self.unit.scale) if isinstance(loss, Huber) else loss
 
     def plain(self, outputs: NDArray, cells: Cells, rows: NDArray) -> NDArray:
-        """From outputs in the unit, to scaled predictions or class scores."""
+        """From outputs in the unit, to scaled predictions."""
         predicted = self.response.outputs(self.unit.centre + self.unit.scale * outputs, cells, rows)
         return (predicted - self.target.centre) / self.target.scale
 
@@ -294,15 +294,14 @@ class Lesson(NamedTuple):
         cls, y: NDArray, cells: Cells, target: Target, trend: Trend | None, link: Link | None
     ) -> Self:
         """From the target's own numbers, or from class codes."""
-        exposure, offset = np.ones(len(y)), None
-        if link and (name := link.response.offset) is not None:
-            offset = cells[name]
+        exposure = np.ones(len(y))
         if isinstance(target, ClassTarget):
-            return cls(y, exposure, offset)
+            return cls(y, exposure)
         if link is None:
             line = trend.offsets(cells[trend.name])[:, 0] if trend else 0.0
             return cls((y - target.centre) / target.scale - line, exposure)
         exposure, unit = link.response.weights(exposure, cells), link.unit
+        offset = None if link.response.offset is None else cells[link.response.offset]
         if link.response.loss.link != "log":
             rest = y / exposure - unit.centre - (0 if offset is None else offset)
             return cls(rest / unit.scale, exposure)

@@ -342,7 +342,7 @@ class HeldOutRows:
 
     def temperature(self, outputs: NDArray) -> float:
         """The factor on class scores that gives the best probabilities."""
-        if self.link or not isinstance(self._target, ClassTarget):
+        if not isinstance(self._target, ClassTarget):
             return 1.0
         # Rows without an error would ask for certainty. As Platt does, allow for one unseen error.
         smoothing = 1 / (len(outputs) + 2)
@@ -371,14 +371,13 @@ class HeldOutRows:
 
     def _weighted_residuals(self, outputs: NDArray) -> NDArray:
         data, link = self.data, self.link
-        if link and not link.response.loss.classifies:
-            lesson = Lesson.of(data.merged.y[self.rows], self.unclipped, data.target, None, link)
-            F = outputs if lesson.offset is None else outputs + lesson.offset[:, None]
-            weight = self.weight * lesson.exposure / (self.weight @ lesson.exposure)
-            losses, residuals = link.unit_loss.evaluate(F, lesson.y[:, None], weight[:, None])
-            return np.copysign(np.sqrt(2 * losses), -residuals)
-        outputs = link.plain(outputs, data.cells, self.rows) if link else outputs
-        return data.residuals(outputs + self.offsets, self.rows) * np.sqrt(self.weight)[:, None]
+        if link is None:
+            return data.residuals(outputs + self.offsets, self.rows) * np.sqrt(self.weight)[:, None]
+        lesson = Lesson.of(data.merged.y[self.rows], self.unclipped, data.target, None, link)
+        F = outputs if lesson.offset is None else outputs + lesson.offset[:, None]
+        weight = self.weight * lesson.exposure / (self.weight @ lesson.exposure)
+        losses, residuals = link.unit_loss.evaluate(F, lesson.y[:, None], weight[:, None])
+        return np.copysign(np.sqrt(2 * losses), -residuals)
 
     def _scores(self, predicted: NDArray) -> Scores:
         scores = self._target.scores(self.y, predicted, self.weight)
@@ -466,6 +465,7 @@ def plan_validation(
     return [Validation(anonymous, new, True), Validation(data, known, False, are_many)]
 
 
+@in_turn()
 def are_singletons(ids: NDArray) -> NDArray:
     return ~pd.Series(ids, dtype=object).duplicated(keep=False).to_numpy() | (
         ids == MISSING_CATEGORY
