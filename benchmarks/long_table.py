@@ -1,11 +1,13 @@
-"""A generated table of 50 raw columns, and one measured fit on it. The peers import this too."""
+"""Long generated tables, and one measured fit on them. The peers import this too."""
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from benchmarks.memory import PeakMemory
 
@@ -30,13 +32,15 @@ class Measured(NamedTuple):
         )
 
 
-def measured_fit(model: Any, n_rows: int, prepare: Callable[[Any], Any] = lambda X: X) -> Measured:
-    X, y = raw_table(n_rows)
+def measured_fit(
+    model: Any, n_rows: int, table: str = "raw", prepare: Callable[[Any], Any] = lambda X: X
+) -> Measured:
+    X, y = TABLES[table](n_rows)
     X = prepare(X)
     memory, start, cpu_start = PeakMemory(), time.perf_counter(), time.process_time()
     model.fit(X, y)
     cost = time.perf_counter() - start, time.process_time() - cpu_start, memory.growth() or np.nan
-    X, y = raw_table(min(n_rows, _TEST_ROWS), seed=1)
+    X, y = TABLES[table](min(n_rows, _TEST_ROWS), seed=1)
     return Measured(*cost, float(np.sqrt(np.mean((model.predict(prepare(X)) - y) ** 2))))
 
 
@@ -64,3 +68,41 @@ def raw_table(n_rows: int, seed: int = 0) -> tuple[pd.DataFrame, pd.Series]:
     for name in X.columns[3::5]:
         X[name] = X[name].mask(rng.random(n_rows) < 0.05)
     return X, pd.Series(y, name="y")
+
+
+def numeric_table(n_rows: int, seed: int = 0, *, has_ridge: bool) -> tuple[pd.DataFrame, NDArray]:
+    """Friedman's first function of 5 of 20 uniform columns, and noise of variance 1.
+
+    `has_ridge` adds a wave along the sum of five more, and a product of three.
+    """
+    rng = np.random.default_rng([2, seed])
+    x = rng.random((20, n_rows))
+    y = 10 * np.sin(np.pi * x[0] * x[1]) + 20 * (x[2] - 0.5) ** 2 + 10 * x[3] + 5 * x[4]
+    y += has_ridge * (
+        3 * np.sin(3 * x[5:10].sum(axis=0)) + 4 * (x[10] > 0.5) * (x[11] > 0.3) * x[12]
+    )
+    return pd.DataFrame(x.T).add_prefix("x"), y + rng.normal(size=n_rows)
+
+
+def rotated_table(n_rows: int, seed: int = 0) -> tuple[pd.DataFrame, NDArray]:
+    """A kink, a product and a wave along random directions of 20 normal columns, and noise."""
+    axes = np.linalg.qr(np.random.default_rng(0).standard_normal((20, 5)))[0]
+    X = (rng := np.random.default_rng([3, seed])).standard_normal((n_rows, 20))
+    a, b, c, d, e = (X @ axes).T
+    y = np.abs(a) + b * c + np.sin(2 * d) + e + rng.normal(size=n_rows)
+    return pd.DataFrame(X).add_prefix("x"), y
+
+
+def mixed_table(n_rows: int, seed: int = 0) -> tuple[pd.DataFrame, pd.Series]:
+    """16 of the raw table's numeric columns, and 4 of its text. The others' effects are noise."""
+    X, y = raw_table(n_rows, seed)
+    return X[[*X.columns[:16], "c0", "c1", "c3", "c5"]], y
+
+
+TABLES: dict[str, Callable[..., Any]] = {
+    "raw": raw_table,
+    "friedman": partial(numeric_table, has_ridge=False),
+    "ridge": partial(numeric_table, has_ridge=True),
+    "rotated": rotated_table,
+    "mixed": mixed_table,
+}

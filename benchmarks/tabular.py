@@ -23,15 +23,21 @@ from threadpoolctl import threadpool_limits
 import surefit
 from benchmarks import export
 from benchmarks.environments import ROOT, interpreter
+from benchmarks.long_table import numeric_table
 from benchmarks.machine import describe
 
 _MOST_ROWS, _SMALL_ROWS, _TRAINING_SHARE = 10_000, 2_500, 0.75
 # Counts and amounts, by their Tweedie power. Their signals are weak, so they keep all their rows.
 _POWERS = {"poisson": 1.0, "tweedie": 1.5}
-_SETTINGS = {"surefit": {}, "patterns": {"certify": "patterns", "max_time": 20}, "additive": {}}
+_SETTINGS = {
+    "surefit": {},
+    "patterns": {"certify": "patterns", "max_time": 20},
+    "additive": {},
+    "proved": {"certify": "additive"},
+}
 _PEERS = {"catboost": "tabular", "ebm": "tabular", "glum": "tabular", "realmlp": "realmlp"}
 _TASKS = {"glum": set(_POWERS)} | {
-    name: {"regression", "classification"} for name in ("surefit", "patterns", "realmlp")
+    name: {"regression", "classification"} for name in ("patterns", "realmlp")
 }
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -77,7 +83,8 @@ def run_surefit(contender: str, split: Split, out: Path) -> dict:
     family, settings = "Additive" if contender == "additive" else "Tabular", _SETTINGS[contender]
     kind = getattr(surefit, family + ("Classifier" if split.classify else "Regressor"))
     if split.task in _POWERS:
-        settings = {"loss": split.task, "exposure": "exposure" if "exposure" in split.X else None}
+        exposure = "exposure" if "exposure" in split.X else None
+        settings = settings | {"loss": split.task, "exposure": exposure}
     model, start = kind(n_jobs=1, random_state=0, **settings), time.process_time()
     model.fit(split.X, split.y)
     seconds = time.process_time() - start
@@ -95,7 +102,8 @@ def run_surefit(contender: str, split: Split, out: Path) -> dict:
     if contender == "additive":
         return run | {"pairs": sum(len(columns) == 2 for columns in model.terms_)}
     neurons = sum(member.network_.n_neurons for member in model.estimators_)
-    return run | {"members": len(model.estimators_), "neurons": neurons}
+    run |= {"members": len(model.estimators_), "neurons": neurons, "proof_cost": model.proof_cost_}
+    return run | {"is_proved_whole": model.additive_ is not None}
 
 
 def run_peer(peer: str, split: Split, out: Path) -> dict:
@@ -122,7 +130,7 @@ def summary(runs: list[dict]) -> str:
     parts = []
     for figure in means.columns.unique(level=0):
         table = means[figure].dropna(axis=1, how="all")
-        ours = table.columns.intersection(["surefit", "additive"])
+        ours = table.columns.intersection(["surefit", "additive", "proved"])
         for own, peer in product(ours, table.columns.intersection(list(_PEERS))):
             table[f"{own} / {peer}"] = table[own] / table[peer]
         table.loc["geometric mean"] = np.exp(np.log(table[table > 0]).mean())
@@ -145,10 +153,9 @@ def main() -> None:
         "runs": [],
     }
     warnings.simplefilter("ignore")  # Each run records its certificates' status.
-    X = np.random.default_rng(0).normal(size=(300, 3))
     for contender in _SETTINGS.keys() & given.contenders:  # Compile the kernels.
         kind = surefit.AdditiveRegressor if contender == "additive" else surefit.TabularRegressor
-        kind(0.01, **_SETTINGS[contender]).fit(X, np.abs(X[:, 0] * X[:, 1]))
+        kind(**_SETTINGS[contender]).fit(*numeric_table(2500, has_ridge=True))
     for name in given.case or tasks.index:
         for split in splits(given.tables / f"{name}.csv.gz", tasks[name]):
             for contender in given.contenders:

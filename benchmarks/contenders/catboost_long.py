@@ -1,13 +1,13 @@
-"""Default CatBoost on the long table of `benchmarks.scale additive`, in the peers' environment.
+"""Default CatBoost on a long table of `benchmarks.scale`, in the peers' environment.
 
-python -m benchmarks.contenders.catboost_long ROWS THREADS
+python -m benchmarks.contenders.catboost_long TABLE ROWS THREADS
 """
 
 import sys
 
 from catboost import CatBoostRegressor
 
-from benchmarks.long_table import measured_fit
+from benchmarks.long_table import TABLES, measured_fit
 
 
 def as_catboost_needs(X):
@@ -17,9 +17,9 @@ def as_catboost_needs(X):
 
 
 if __name__ == "__main__":
-    n_rows, threads = map(int, sys.argv[1:])
-    levels = [f"c{j}" for j in range(8)]
+    n_rows, threads = map(int, sys.argv[2:])
+    levels = [name for name in TABLES[sys.argv[1]](1)[0] if name.startswith("c")]
     model = CatBoostRegressor(
         thread_count=threads, cat_features=levels, verbose=0, allow_writing_files=False
     )
-    print(*measured_fit(model, n_rows, as_catboost_needs))
+    print(*measured_fit(model, n_rows, sys.argv[1], as_catboost_needs))

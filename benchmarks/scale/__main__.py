@@ -19,6 +19,7 @@ MEASUREMENTS = {
     "workers": back_ends.workers,
     "killed": back_ends.killed,
     "additive": additive.against_catboost,
+    "default": additive.default_fit,
     "folder": additive.parquet_folder,
 }
 

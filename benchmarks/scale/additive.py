@@ -1,4 +1,4 @@
-"""The additive regressor at its defaults, on a long table of 50 raw columns."""
+"""The additive and the tabular regressor at their defaults, on long tables."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import surefit
 from benchmarks.environments import ROOT, interpreter
-from benchmarks.long_table import N_COLUMNS, Measured, measured_fit, raw_table
+from benchmarks.long_table import N_COLUMNS, TABLES, Measured, measured_fit, raw_table
 from benchmarks.memory import OwnMemory
 from benchmarks.scale.setting import in_fresh_process
 from surefit.cli import main
@@ -31,7 +31,7 @@ def against_catboost(n_rows: int) -> Iterator[str]:
 
 
 def _ours(n_rows: int, threads: int) -> tuple[Measured, str]:
-    surefit.AdditiveRegressor().fit(*raw_table(300))  # Loads the compiled kernels.
+    surefit.AdditiveRegressor().fit(*raw_table(2500))  # Loads the compiled kernels.
     model = surefit.AdditiveRegressor(n_jobs=threads)
     measured, certificate = measured_fit(model, n_rows), model.certificate_
     return measured, (
@@ -41,9 +41,29 @@ def _ours(n_rows: int, threads: int) -> tuple[Measured, str]:
     )
 
 
-def _catboost(n_rows: int, threads: int) -> Measured:
+def default_fit(n_rows: int) -> Iterator[str]:
+    """On a fifth of the rows, with 20 columns and one thread."""
+    for table in ("friedman", "ridge", "rotated", "mixed"):
+        ours, scopes = in_fresh_process(_default, n_rows // 5, table, threads=1)
+        theirs = _catboost(n_rows // 5, 1, table)
+        yield (
+            f"{table}: {ours.cpu_seconds:.1f} CPU seconds, CatBoost {theirs.cpu_seconds:.1f}; "
+            f"test RMSE {ours.error:.4f} against {theirs.error:.4f}; scopes {scopes}"
+        )
+
+
+def _default(n_rows: int, table: str) -> tuple[Measured, str]:
+    model = surefit.TabularRegressor(n_jobs=1, random_state=0)
+    model.fit(*TABLES["ridge"](2500))  # Loads the compiled kernels.
+    measured = measured_fit(model, n_rows, table)
+    return measured, ", ".join(own.scope for own in model.certificates_)
+
+
+def _catboost(n_rows: int, threads: int, table: str = "raw") -> Measured:
     command = [interpreter("tabular"), "-m", "benchmarks.contenders.catboost_long"]
-    output = subprocess.check_output([*command, str(n_rows), str(threads)], cwd=ROOT, text=True)
+    output = subprocess.check_output(
+        [*command, table, str(n_rows), str(threads)], cwd=ROOT, text=True
+    )
     return Measured(*map(float, output.split()))
 
 

@@ -40,6 +40,7 @@ from surefit.estimators.tabular.table_model import SEARCH_SHARE, TableModel, war
 from surefit.networks.inputs import append_ones
 
 _MOST_ADDITIVE_COLUMNS = 2000
+_SAMPLE_EFFORT = 0.4  # Many models are tried, so the sample is smaller than an additive fit's.
 _ADDITIVE_SHARE = 0.4  # Of the time after the search, if it is a blend's member.
 _SHARED_RESULTS = (
     "alpha_",
@@ -65,7 +66,7 @@ class TabularEstimator(TableModel[Any]):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose a model on held-out rows, fit it on all rows, and certify it.
 
-        Above 100,000 rows, the choice is made on a sample.
+        Above 40,000 rows, the choice is made on a sample.
 
         Parameters
         ----------
@@ -96,7 +97,13 @@ class TabularEstimator(TableModel[Any]):
             enough = ENOUGH_HELD_OUT if has_additive else ENOUGH
             is_single = kind in ("patterns", "global")
             reading = additive._read(
-                X, given, seed, enough, cuts_outputs=True, is_minimal=is_single
+                X,
+                given,
+                seed,
+                enough,
+                cuts_outputs=True,
+                is_minimal=is_single,
+                effort=1 if kind == "additive" else _SAMPLE_EFFORT,
             )
             if held_out := reading.validations[0].held_out:
                 report(None, f"holding out {held_out.description}")

@@ -106,10 +106,11 @@ class AdditiveEstimator(TableModel[AdditivePredictor]):
         *,
         cuts_outputs: bool = False,
         is_minimal: bool = False,
+        effort: float = 1.0,
     ) -> encoding.Reading:
         """With `cuts_outputs`, predictions keep to the target's natural range.
 
-        `enough` is as for `plan_validation`, and `is_minimal` as for `encode_rows`.
+        The other options are those of `plan_validation`, `encode_rows` and `draw_sample`.
         """
         names, has_classes = list(given.parts.columns), is_classifier(self)
         require_few_columns(len(names))
@@ -124,7 +125,7 @@ class AdditiveEstimator(TableModel[AdditivePredictor]):
         table = checked_rows(response, given)
         if has_classes:
             table = replace(table, rows=without_case_variants(table.rows, stacklevel=_CALLER))
-        sample = draw_sample(table, given.groups, categorical, **task)
+        sample = draw_sample(table, given.groups, categorical, effort=effort, **task)
         data = encode_rows(
             sample.rows,
             categorical_features=self.categorical_features,

@@ -98,19 +98,22 @@ def draw_sample(
     *,
     has_classes: bool,
     class_weight: Any,
+    effort: float = 1.0,
 ) -> Sample:
-    """The columns in `categorical` are categories, whatever their cells."""
-    rows, parts = table.rows, table.parts
-    if len(rows.used) <= LONG_ROWS:
+    """The columns in `categorical` are categories. `effort` scales both limits on the rows."""
+    rows, parts, size = table.rows, table.parts, effort * SAMPLE_ROWS
+    if len(rows.used) <= effort * LONG_ROWS:
         return Sample(table, replace(rows, frame=parts.take(rows.used)))
     y = sorted_labels(rows.y)[1] if has_classes else finite_numbers(rows.y)
     kinds = _common_kinds(table) | dict.fromkeys(categorical, Kind.CATEGORY)
     content = row_hashes([y], np.concatenate(table.map(partial(_content, kinds))))
     keys = _keys(row_hashes([rows.weight], content))
-    chance = _chances(y) if has_classes else np.full(len(y), SAMPLE_ROWS / len(y))
+    chance = _chances(y, size) if has_classes else np.full(len(y), size / len(y))
 
     cells, zones = _read(table, keys < chance, kinds)
-    units = _repeated_id(table, cells, kinds) if groups is None else group_hashes(groups, rows)
+    units = (
+        _repeated_id(table, cells, kinds, size) if groups is None else group_hashes(groups, rows)
+    )
     if units is not None:
         keys = np.where(_sizes(units) <= _ROWS_KEPT_TOGETHER, _uniform(units), keys)
         cells, zones = _read(table, keys < chance, kinds)
@@ -153,10 +156,10 @@ def _uniform(hashes: NDArray) -> NDArray:
     return (row_hashes([np.ones(len(hashes))], hashes) >> np.uint64(11)) * 2.0**-53
 
 
-def _chances(classes: NDArray) -> NDArray:
+def _chances(classes: NDArray, size: float) -> NDArray:
     counts = np.bincount(classes)
-    least = SAMPLE_ROWS * min(_CLASS_SHARE, 1 / (2 * len(counts)))
-    return (least / counts).clip(SAMPLE_ROWS / len(classes), 1)[classes]
+    least = size * min(_CLASS_SHARE, 1 / (2 * len(counts)))
+    return (least / counts).clip(size / len(classes), 1)[classes]
 
 
 def _read(table: CheckedRows, is_drawn: NDArray, kinds: Kinds) -> tuple[Cells, dict[Name, Any]]:
@@ -175,7 +178,7 @@ def _sizes(units: NDArray) -> NDArray:
     return np.bincount(codes)[codes]
 
 
-def _repeated_id(table: CheckedRows, cells: Cells, kinds: Kinds) -> NDArray | None:
+def _repeated_id(table: CheckedRows, cells: Cells, kinds: Kinds, size: float) -> NDArray | None:
     """The hashes of the column that is likeliest to be an ID with few rows for each value.
 
     Single rows would hide such an ID. If it is none, to draw by its values does no harm.
@@ -186,7 +189,7 @@ def _repeated_id(table: CheckedRows, cells: Cells, kinds: Kinds) -> NDArray | No
         is_code = is_text or (
             kinds[name] is Kind.NUMBER and not (np.abs(own - own.round()) > 0).any()
         )
-        if not is_code or len(pd.unique(own)) < SAMPLE_ROWS / _ROWS_KEPT_TOGETHER:
+        if not is_code or len(pd.unique(own)) < size / _ROWS_KEPT_TOGETHER:
             continue
         hashes = np.concatenate(table.map(partial(_content, {name: kinds[name]})))
         sizes = _sizes(hashes)

@@ -30,6 +30,7 @@ _ALPHA_WITHOUT_EVIDENCE = 0.01
 _TIME_MODEL_SHARE = 0.4  # Of the time for one blend.
 _NO_WORSE = 1.02  # A simpler model of time is kept unless another beats it by more.
 _SLIGHT_BIAS = 0.015  # In standard deviations of the target.
+_LONG_ROWS, _MEMBERS_IF_LONG = 100_000, 2
 _WORTH_A_WAVE = 0.04  # The share of the error that the last must have saved, for a next.
 
 
@@ -137,6 +138,13 @@ class BlendSearch:
         outputs, count = [each.outputs for each in self.candidates], len(self.candidates)
         outputs += [] if self.additive is None else [self.additive]
         self.shares = self.held_out.shares(outputs)
+        if self._settings.n_rows > _LONG_ROWS:  # Each member costs many passes over them all.
+            kept = [
+                *np.argsort(-self.shares[:count], kind="stable")[:_MEMBERS_IF_LONG],
+                *range(count, len(outputs)),
+            ]
+            self.shares[:] = 0
+            self.shares[kept] = self.held_out.shares([outputs[at] for at in kept])
         if not self.shares[:count].any():  # Another blend may gain, and each needs a member.
             best = int(np.argmin([self.held_out.error(each) for each in outputs[:count]]))
             self.shares[[best, -1]] = LEAST_SHARE, 1 - LEAST_SHARE

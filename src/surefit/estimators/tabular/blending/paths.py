@@ -36,7 +36,6 @@ HUBER_DELTA = 0.3  # In standard deviations of the target.
 # Between alphas. A lone network has no average to make up for a coarse path.
 _RATIO, _LONE_RATIO = 6.0, 3.0
 _LEAST_ALPHA = 4e-7
-_LARGE_TABLE_ROWS = 20_000
 _ZERO_HEAVY = 1 / 3
 _BATCH_ROWS = 224
 _FIRST_EFFORT, _SEARCH_EFFORT = 0.35, 0.75  # Of a full round.
@@ -102,8 +101,8 @@ class AlphaPath:
         if lesson.offset is not None:
             Y, loss = np.column_stack([Y, lesson.offset]), WithOffset(loss)
             estimator.set_params(offset=table.encoder.width)
-        width = config.width // (2 if data.is_small else 1) * (1 + (n >= _LARGE_TABLE_ROWS))
-        width = 64 if n < SMALL_TABLE_ROWS else min(width, 256)
+        width = config.width // (2 if data.is_small else 1)
+        width = 64 if n < SMALL_TABLE_ROWS else width
         trainer = LookupTrainer(table.rows, table.spreads, Y, loss, rng)
         return cls(config, table, trainer, lesson, estimator, width)
 

@@ -30,7 +30,7 @@ from surefit.estimators.tabular.prediction.intervals import ErrorModel
 from surefit.networks.additive import AdditiveNetwork
 from surefit.networks.relu import ReLUNetwork
 
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 4096
 
 
 class FirstLayer:
