@@ -450,7 +450,7 @@ class TripleProof(TermProof):
     n_axes: ClassVar = TermProof.n_axes | dict.fromkeys(("n_in_triples", "n_columns"), (0,))
 
     def _products(self) -> str:
-        some = f" among {self.n_in_triples} of the {self.n_columns} columns"
+        some = f" among {self.n_in_triples} of the {self.n_columns} inputs"
         return (
             f"{super()._products()}, and any triples{some * (self.n_in_triples < self.n_columns)}"
         )

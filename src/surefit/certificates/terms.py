@@ -32,6 +32,8 @@ from surefit.networks.additive import (
     node_sums,
 )
 
+_LARGEST_FACTOR = 1e12  # A larger one could restore a product that had underflowed.
+
 
 def rebuild_dual(problem: Problem, network: AdditiveNetwork, witness: Witness) -> None:
     """Make the network's own residuals the dual point."""
@@ -54,8 +56,12 @@ def check_family(network: AdditiveNetwork) -> None:
         raise Refuted("The bounds on a column's weights are not its monotone constraint.")
     if family.in_triples is not None and any(axis.direction for axis in family.axes):
         raise Refuted("A triple could break a monotone constraint. The family has changed.")
-    if family.in_triples is not None and not np.all(family.in_triples >= 0):
-        raise Refuted("A triple has a negative gain. The costs have changed.")
+    in_triples = np.zeros(0) if family.in_triples is None else family.in_triples
+    shapes = [own for a in family.axes for own in (a.shapes, a.pair_shapes, a.triple_shapes)]
+    factors = family.gains, in_triples, 1 / in_triples[in_triples != 0], *shapes
+    sizes = (np.abs(own).max(initial=0) for own in factors if own is not None)
+    if in_triples.min(initial=0) < 0 or not all(size < _LARGEST_FACTOR for size in sizes):
+        raise Refuted("A gain or a shape is too far out of scale to be priced. It has changed.")
     # These are what `predict` reads. They also differ where a term had to be made monotone.
     tables, rebuilt = network.tables, family.tables(network.weights)
     if tables.keys() != rebuilt.keys() or not all(

@@ -211,12 +211,9 @@ def _recheck_additive(
     encoded = checked_rows(predictor.response, given).encoded(*reading)
     claim = training_claim(predictor, model.alpha_, encoded)
     if has_limits := predictor.limits != NO_LIMITS:
-        lows, highs = target_range(claim.problem.rows)
-        if (
-            predictor.response.columns
-            or lows[0] < predictor.limits[0]
-            or highs[0] > predictor.limits[1]
-        ):
+        (lows, highs), (low, high) = target_range(claim.problem.rows), predictor.limits
+        is_plain = not (predictor.response.columns or predictor.response.loss.classifies)
+        if not (is_plain and low <= lows[0] and highs[0] <= high):
             raise Refuted("Predictions are cut to a range that does not hold these rows' targets.")
     with np.errstate(all="ignore"), one_blas_thread():
         recheck_figures(certificate, claim, model.tol)
@@ -345,6 +342,14 @@ def _check_factors(model: TabularEstimator) -> None:
         raise Refuted(
             "The members' shares do not sum to 1. A share has changed, or a member is missing."
         )
+    if (link := predictor.link) and not (
+        link.is_consistent
+        and all(
+            own._loss().name == link.unit_loss.name and vars(own._loss()) == vars(link.unit_loss)
+            for own in model._relu_members
+        )
+    ):
+        raise Refuted("The members' loss or units are not those that predict. They have changed.")
     low, high = TEMPERATURES if isinstance(predictor.target, ClassTarget) else (1, 1)
     if not all(low <= own.temperature <= high for own in each):
         raise Refuted("A member has a temperature that no fit gives. It has changed.")
@@ -358,7 +363,11 @@ def _sentence(model: TabularEstimator, error: float) -> str:
     if isinstance(target, ClassTarget):
         figure = f"a Brier score of {error / (2 if target.width == 2 else 1):.4g}"
     said = f"Nothing is proved of the blend that predicts. Recomputed, it has {figure} here."
-    if is_bare and blend.trend is None and not np.isfinite(predictor.limits).any():
+    if (
+        is_bare
+        and not (blend.trend or blend.id_effects)
+        and not np.isfinite(predictor.limits).any()
+    ):
         said = "That network, on the encoded columns, is the one that predicts."
     if blend.training_error is None:
         return (

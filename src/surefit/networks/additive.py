@@ -62,7 +62,7 @@ class Axis:
         Such a column's first shapes are a ramp for each bin, whose weights must not be negative.
         So are its own in pairs, but for the last, which is for missing cells.
     triple_knots, triple_shapes : ndarray of shapes (t,) and (t + 1, TRIPLE_SHAPES)
-        As for pairs. A column that no triple may use has no such knots.
+        As for pairs. They are empty in a family without triples.
     """
 
     knots: NDArray
@@ -142,6 +142,8 @@ class TermFamily:
         """Whether it uses only these terms, and keeps their constraints."""
         return network.family is self and all(
             term == tuple(sorted(set(term)))
+            and len(term) <= 3
+            and min(term) >= 0
             and self.gain(term) > 0
             and bool(np.all(own[self.bounded(term)] >= 0))
             for term, own in network.weights.items()

@@ -38,7 +38,7 @@ def table(seed, n=N):
 def blend():
     """Of a skewed target, so that its additive member has a log link."""
     X, curves, ridge, rng = table(0)
-    y = np.exp(curves + 0.5 * ridge + rng.normal(0, 0.05, N))
+    y = np.exp(1.5 * curves + 0.5 * ridge + rng.normal(0, 0.05, N))
     return TabularRegressor(cv=SPLIT, random_state=0).fit(X, y), X, y
 
 
@@ -88,7 +88,7 @@ def test_a_blend_is_kept_where_it_is_better_and_says_what_the_proof_would_cost(b
     assert model.estimator_weights_.sum() == pytest.approx(1)
     assert model.predict(X).mean() == pytest.approx(y.mean())
     new, curves, ridge, rng = table(1, 3000)
-    truth = np.exp(curves + 0.5 * ridge + rng.normal(0, 0.05, 3000))
+    truth = np.exp(1.5 * curves + 0.5 * ridge + rng.normal(0, 0.05, 3000))
     own, proved = (rmse(truth, each.predict(new)) for each in (model, model.estimators_[-1]))
     assert own < proved and model.proof_cost_ == pytest.approx(proved / own - 1, abs=0.15)
     assert f"{model.proof_cost_:.1%} more held-out error" in model.choice_
@@ -121,23 +121,30 @@ def test_counts_over_an_exposure_can_be_a_blend(tmp_path):
     assert deviance < 0.7 * model.baseline_scores_["deviance"]
     assert deviance < 1.2 * model.validation_scores_["deviance"]
     assert_survives(model, X[1:], y[1:], tmp_path)
+    changed, link = deepcopy(model), model.predictor_.link
+    link = replace(link, unit=replace(link.unit, scale=3.0))
+    changed.predictor_ = replace(changed.predictor_, link=link)
+    assert "loss or units" in verify(changed, X, y).reason
     assert verify(model, X, y).ok
 
 
 @pytest.mark.usefixtures("one_style")
 @pytest.mark.parametrize("loss", ["quantile", "huber", "tweedie", "squared_error"])
 def test_relu_networks_take_each_loss(loss, tmp_path):
-    X, curves, _, rng = table(0, 300)
-    y = (1000 * X["years"] * (1 + curves + rng.exponential(size=300))).to_numpy()
+    def amounts(seed, n):
+        X, curves, _, rng = table(seed, n)
+        return X, (1000 * X["years"] * (1 + curves + rng.exponential(size=n))).to_numpy()
+
+    (X, y), (new, truth) = amounts(0, 300), amounts(1, 2000)
     roles = {"loss": loss, "quantile": 0.9, "exposure": "years"}
-    model = TabularRegressor(0.01, **roles, cv=2, random_state=0).fit(X, y)
+    model = TabularRegressor(certify="neurons", **roles, cv=2, random_state=0).fit(X, y)
     assert {own.loss for own in model.estimators_} == {loss}
     if loss == "quantile":
-        assert np.mean(y < 0.99 * model.predict(X)) < 0.9 < np.mean(y < 1.01 * model.predict(X))
-        fitted = mean_pinball_loss(y, model.predict(X), alpha=0.9) / X["years"].mean()
-        assert 0.6 < fitted / model.validation_scores_["pinball"] < 1.05
+        assert 0.75 < np.mean(truth < model.predict(new)) < 0.95
+        real = mean_pinball_loss(truth, model.predict(new), alpha=0.9) / new["years"].mean()
+        assert model.validation_scores_["pinball"] == pytest.approx(real, rel=0.2)
     else:
-        assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.06)
+        assert model.predict(new).sum() == pytest.approx(truth.sum(), rel=0.08)
     assert_survives(model, X, y, tmp_path)
 
 

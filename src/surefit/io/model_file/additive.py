@@ -7,6 +7,7 @@ terms, are joined end to end, and a table of sizes says where to cut.
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -102,6 +103,7 @@ def read_additive_predictor(record: Record) -> AdditivePredictor:
     errors = [read_error_model(each) for each in field(record, "error_models", list)]
     ends = read_limits(record["target_range"])
     limits = read_limits(record["limits"]) if "limits" in record else NO_LIMITS
+    require(limits == NO_LIMITS or not response.loss.classifies, "classes have limits")
     fitted = target, response, inputs, network, ends, errors, bands, limits
     predictor = AdditivePredictor(schema, *fitted)
     require_same_columns(predictor, columns)
@@ -127,6 +129,10 @@ def read_response(record: Record, target: Target) -> Response:
     # Huber's delta is infinite if no held-out row could set it.
     arguments = {key: np.inf if given[key] is None else number(given, key) for key in given}
     loss = LOSSES[record["loss"]["name"]](**arguments)
+    named = {"huber_delta": "delta", "tweedie_power": "power", "quantile": "quantile"}
+    own = {name: min(arguments[key], 1e300) for name, key in named.items() if key in arguments}
+    require(not arguments.get("width"), "the loss is smoothed")
+    loss.from_arguments(SimpleNamespace(**own))  # It refuses what is out of range.
     require(loss.classifies == has_classes, "the loss does not fit the target")
     exposure, offset = (optional(NAME).read(record, key, {}) for key in ("exposure", "offset"))
     require(exposure is None or not has_classes, "classes have an exposure")

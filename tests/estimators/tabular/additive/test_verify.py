@@ -1,9 +1,11 @@
 """An altered model is refuted, even if its digest has been taken again."""
 
 import pickle
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from surefit import verify
@@ -123,3 +125,25 @@ def test_the_price_of_each_term_is_that_of_its_features(frequency, policies):
         gained = np.where(family.bounded(term)[:, None], sums.clip(0), sums)
         price = price_of_terms(Problem(rows, SquaredError(), 1.0, False), family)
         assert price.value == pytest.approx(np.linalg.norm(gained), rel=1e-12)
+
+
+def with_predictor(model, **changes):
+    """And with the digest that goes with it."""
+    model = deepcopy(model)
+    model.predictor_ = replace(model.predictor_, **changes)
+    restated(model, digest=model.predictor_.digest())
+    return model
+
+
+def test_scales_at_which_a_price_would_underflow_are_refuted(amounts, policies):
+    network, tiny = amounts.network_, 2.0**-300
+    axes = tuple(replace(axis, pair_shapes=tiny * axis.pair_shapes) for axis in network.family.axes)
+    gains = np.diag(network.family.gains.diagonal()) + np.triu(network.family.gains, 1) / tiny**2
+    network = replace(network, family=replace(network.family, axes=axes, gains=gains))
+    assert "out of scale" in verify(with_predictor(amounts, network=network), *policies).reason
+
+
+def test_class_scores_may_not_be_cut(tiers, policies):
+    y = pd.qcut(policies[1], 3, ["low", "mid", "top"]).astype(str)
+    assert verify(tiers, policies[0], y).ok
+    assert "are cut" in verify(with_predictor(tiers, limits=(-1.0, 1.0)), policies[0], y).reason

@@ -136,6 +136,14 @@ class Link:
         loss = self.response.loss
         return Huber(loss.delta / self.unit.scale) if isinstance(loss, Huber) else loss
 
+    @property
+    def is_consistent(self) -> bool:
+        """Whether `plain` undoes what a `Lesson` does to the targets."""
+        if self.response.loss.link != "log":
+            return True
+        is_centred = abs(self.unit.centre - np.log(self.size)) < 1e-9
+        return self.unit.scale == 1 and (is_centred or self.response.offset is not None)
+
     def plain(self, outputs: NDArray, cells: Cells, rows: NDArray) -> NDArray:
         """From outputs in the unit, to scaled predictions."""
         predicted = self.response.outputs(self.unit.centre + self.unit.scale * outputs, cells, rows)
