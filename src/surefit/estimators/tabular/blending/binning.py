@@ -28,6 +28,7 @@ from surefit.networks.inputs import append_ones
 
 # A column's curve has this variance from end to end, or a little for each bin if they are few.
 _CURVE_VARIANCE, _BIN_VARIANCE = 12.0, 3.0
+_EVEN_SHARE, _TAIL_SHARE = 0.6, 0.8  # Of that variance, for ramps by their count and their width.
 _MOST_CURVE_INPUTS = 2048
 _MOST_DENSE_CURVE_INPUTS = 384  # On a small table each costs as much as any other input.
 _FEWEST_BINS = 4
@@ -59,8 +60,8 @@ class MemberConfig:
         Whether the z-scores are decorrelated.
     relevance : float
         How far each round moves the gains towards the inputs in use.
-    has_hinge, has_huber : bool
-        Whether a classifier's loss is the squared hinge, and a regressor's Huber's.
+    has_hinge : bool
+        Whether a classifier's loss is the squared hinge.
     width : int
         Its neurons on a table of middling size.
     converges : bool
@@ -78,7 +79,6 @@ class MemberConfig:
     whitened: bool = False
     relevance: float = 0.25
     has_hinge: bool = False
-    has_huber: bool = False
     width: int = 128
     converges: bool = False
 
@@ -93,7 +93,7 @@ FIRST_WAVE = (
 LATER_WAVES = {
     "fine": (
         _HATS("rough", 0.007, 0.3, 1.0, bins=128, smoothness=0.4, relevance=0.2, width=256),
-        _HATS("smooth", 0.012, 0.7, 1.0, bins=24, smoothness=1.8, has_hinge=True, has_huber=True),
+        MemberConfig("steps", 0.006, 0.2, 1.0, bins=64, has_hinge=True),
     ),
     "whitened": (
         _HATS("wide", 0.012, 0.8, 1.0, bins=24, smoothness=1.8, has_hinge=True, width=256),
@@ -231,6 +231,10 @@ def _curves(
 def _curve(column: CurveColumn, spreads: NDArray, gain: float, smoothness: float) -> _Lookup:
     levels = column.basis.levels  # All 0 for ramps.
     variances = column.basis.variances * 0.5 ** ((smoothness - 1) * (levels - 1).clip(0))
+    if column.shape is Shape.RAMPS and not column.cycle:
+        # A long tail is one wide bin, across which a curve must be free to turn.
+        widths = np.diff(column.knots)
+        variances = _EVEN_SHARE * variances + _TAIL_SHARE * widths / widths.sum()
     total = min(_CURVE_VARIANCE, _BIN_VARIANCE * column.width)
     return _Lookup(column, gain * np.sqrt(total * variances), spreads, levels)
 

@@ -1,7 +1,6 @@
 """The second stage of a blend's fit: choose each member's alpha and share on held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from surefit.estimators.tabular.blending.binning import (
     bin_table,
     has_curves,
 )
-from surefit.estimators.tabular.blending.paths import HUBER_DELTA, AlphaPath, Candidate, follow_path
+from surefit.estimators.tabular.blending.paths import AlphaPath, Candidate, follow_path
 from surefit.estimators.tabular.encoding.targets import ScaledTarget
 from surefit.estimators.tabular.encoding.training_data import TrainingData
 from surefit.estimators.tabular.prediction.additive import Response
@@ -29,7 +28,6 @@ from surefit.estimators.tabular.selection.validation import LEAST_SHARE, HeldOut
 _ALPHA_WITHOUT_EVIDENCE = 0.01
 _TIME_MODEL_SHARE = 0.4  # Of the time for one blend.
 _NO_WORSE = 1.02  # A simpler model of time is kept unless another beats it by more.
-_SLIGHT_BIAS = 0.015  # In standard deviations of the target.
 _LONG_ROWS, _MEMBERS_IF_LONG = 100_000, 2
 _WORTH_A_WAVE = 0.04  # The share of the error that the last must have saved, for a next.
 
@@ -177,11 +175,7 @@ class BlendSearch:
 
     def _follow(self, config: MemberConfig, held_out: HeldOutRows, deadline: Deadline) -> Candidate:
         path = self._path(config, held_out.time_model)
-        best = follow_path(path, held_out, self._settings.alpha, deadline, self._report)
-        is_huber = path.estimator.loss == "huber" and not held_out.link
-        if is_huber and not deadline.expired and _huber_is_biased(held_out, best.outputs):
-            return self._follow(replace(config, has_huber=False), held_out, deadline)
-        return best
+        return follow_path(path, held_out, self._settings.alpha, deadline, self._report)
 
     def _path(self, config: MemberConfig, time_model: TimeModel) -> AlphaPath:
         data, settings = self.validation.data, self._settings
@@ -203,10 +197,3 @@ def start_searches(
     known = BlendSearch(validations[1], None, settings, deadline.share(0.5), report)
     time_model = TimeModel(known.time_model.has_trend)
     return [BlendSearch(validations[0], time_model, settings, deadline, report), known]
-
-
-def _huber_is_biased(held_out: HeldOutRows, outputs: NDArray) -> bool:
-    """Whether the errors lean to one side, so that Huber's loss misses the mean."""
-    errors, weight = held_out.y - held_out.predicted(outputs), held_out.weight
-    bias, spread = centre_and_spread(errors - errors.clip(-HUBER_DELTA, HUBER_DELTA), weight)
-    return abs(bias) > max(_SLIGHT_BIAS, 2 * spread * float(np.linalg.norm(weight)))

@@ -31,12 +31,10 @@ from surefit.solvers.growth.lookup import AdamSchedule, LookupTrainer, LookupWei
 MemberEstimator = ReLUClassifier | ReLURegressor
 
 SMALL_TABLE_ROWS = 200
-HUBER_DELTA = 0.3  # In standard deviations of the target.
 
 # Between alphas. A lone network has no average to make up for a coarse path.
 _RATIO, _LONE_RATIO = 6.0, 3.0
 _LEAST_ALPHA = 4e-7
-_ZERO_HEAVY = 1 / 3
 _BATCH_ROWS = 224
 _FIRST_EFFORT, _SEARCH_EFFORT = 0.35, 0.75  # Of a full round.
 _OVERFITTED = 1.005  # A path does not recover from so much more error.
@@ -213,7 +211,4 @@ def _estimator(config: MemberConfig, data: TrainingData, link: Link | None) -> M
         names = {"delta": "huber_delta", "quantile": "quantile", "power": "tweedie_power"}
         own = {names[key]: value for key, value in vars(loss).items() if key in names}
         return ReLURegressor(loss=loss.name, **own)
-    # Where most targets are the least one, as with claims, Huber's loss cannot find the mean.
-    if config.has_huber and np.mean(data.y == data.y.min()) <= _ZERO_HEAVY:
-        return ReLURegressor(loss="huber", huber_delta=HUBER_DELTA)
     return ReLURegressor()
