@@ -157,9 +157,13 @@ class TabularEstimator(TableModel[Any]):
             return (
                 "No blend did better on held-out rows beyond noise, so the model is proved whole."
             )
-        when = " when its search was stopped" * comparison.gave_up
-        loses = f"had {comparison.excess:.1%} more held-out error{when}"
-        return f'The model that is proved whole, with certify="additive", {loses}.'
+        loses = f"{comparison.excess:.1%} more held-out error"
+        if comparison.gave_up:
+            return (
+                f"The search for a model that is proved whole was stopped at {loses}; "
+                'certify="additive" lets it finish, and may lose much less.'
+            )
+        return f'The model that is proved whole, with certify="additive", had {loses}.'
 
     @property
     def _additive_member(self) -> AdditiveEstimator | None:
