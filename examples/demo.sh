@@ -3,7 +3,7 @@
 # 1. Fit an additive model of 30 columns and their 435 pairs, recheck the proof that it is optimal,
 #    and predict rows that were kept aside, with reasons. Write a report, and the model as SQL.
 # 2. Fit one with a log link, and write its relativities as a report and as a rating table.
-# 3. Fit the default model, a blend of networks, and write it as ONNX.
+# 3. Let the default fit choose between the additive network and a blend, and write it as ONNX.
 # 4. Prove how near a network's training objective is to the best of all two-layer ReLU networks.
 # Usage: sh examples/demo.sh OUTDIR, with surefit[onnx] and its Python on the PATH.
 set -eu
@@ -37,9 +37,9 @@ run surefit fit patients.csv --model additive --loss gamma --increasing bmi,bp
 run surefit report patients.surefit patients.csv -o relativities.html
 run surefit export patients.surefit -o relativities.xlsx
 
-run surefit fit tumours.csv --target diagnosis --drop id -o blend.surefit
-run surefit score blend.surefit new_tumours.csv
-run surefit export blend.surefit -o blend.onnx
+run surefit fit tumours.csv --target diagnosis --drop id -o default.surefit
+run surefit score default.surefit new_tumours.csv
+run surefit export default.surefit -o default.onnx
 
 run surefit fit diabetes.csv --model relu --alpha 0.01 --certify global -o optimum.surefit
 run surefit verify optimum.surefit diabetes.csv

@@ -161,7 +161,7 @@ class TabularEstimator(TableModel[Any]):
         if comparison.gave_up:
             return (
                 f"The search for a model that is proved whole was stopped at {loses}; "
-                'certify="additive" lets it finish, and may lose much less.'
+                'certify="additive" lets it finish, and may lose less.'
             )
         return f'The model that is proved whole, with certify="additive", had {loses}.'
 
