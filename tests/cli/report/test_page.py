@@ -129,9 +129,11 @@ def test_every_kind_of_model_file(surefit, file):
     model, rng = library.load(file), np.random.default_rng(0)
     names = getattr(model, "feature_names_in_", [f"x{n}" for n in range(model.n_features_in_)])
     table = pd.DataFrame(rng.normal(size=(30, len(names))), columns=names)
-    columns = model.predictor_.members[0].encoder.columns if "tabular" in file.stem else ()
-    if "additive" in file.stem:
-        table, columns = table.abs(), [own.column for own in model.predictor_.inputs]
+    predictor, columns = getattr(model, "predictor_", None), ()
+    if is_additive := hasattr(predictor, "inputs"):
+        table, columns = table.abs(), [own.column for own in predictor.inputs]
+    elif predictor:
+        table, columns = table.abs(), predictor.members[0].encoder.columns
     for column in columns:
         if column.kind == "date":
             table[column.name] = pd.date_range("2024-01-01", periods=30)
@@ -140,7 +142,7 @@ def test_every_kind_of_model_file(surefit, file):
     table["y"] = rng.choice(getattr(model, "classes_", [1.5, 2.5]), 30)
     table.to_csv("rows.csv", index=False)
     surefit(f"report {file} rows.csv --target y")
-    assert {"importances", "curves" if "additive" in file.stem else "dependence"} <= set(sections())
+    assert {"importances", "curves" if is_additive else "dependence"} <= set(sections())
     is_certified = hasattr(model, "certificate_") or hasattr(model, "certificates_")
     assert ("certificate" in sections()) == is_certified
     assert not re.search(r"\bnan\b", page())

@@ -79,10 +79,7 @@ class Contest:
         for at, search in enumerate(
             searches if best.n_terms(1) else ()
         ):  # A constant adds nothing.
-            assert search.held_out
-            tried = [own for own in choice.trials if own.response is best.response and search.tried]
-            offsets = search.held_out.offsets
-            search.join(self._outputs(best, at), [self._outputs(t, at) + offsets for t in tried])
+            search.join(self._outputs(best, at))
         gain, is_small = self._gain(best)[0], self._plan.table.data.is_small
         if self._blend_wins(best) and gain > is_small * _WORTH_MORE_IF_SMALL:
             for count, search in enumerate(self._searches[::-1]):

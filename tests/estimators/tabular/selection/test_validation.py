@@ -19,8 +19,11 @@ def days(numbers):
     return EPOCH + pd.to_timedelta(numbers, "D")
 
 
-def test_a_trend_goes_on_and_the_printed_score_is_a_forecasts(sales):
+@pytest.mark.parametrize("certify", ["auto", "additive"])
+def test_a_trend_goes_on_and_the_printed_score_is_a_forecasts(sales, certify):
     model, X, y = sales
+    if certify == "additive":
+        model = TabularRegressor(certify=certify, random_state=0).fit(X[:730], y[:730])
     with warnings.catch_warnings(action="error"):
         predicted, (lower, upper) = model.predict(X[730:]), model.predict_interval(X[730:]).T
     assert (model.time_column_, model.validation_split_) == ("day", "later rows, by 'day'")

@@ -72,7 +72,7 @@ class BlendSearch:
     candidates : list of Candidate
         Each has one of the `shares`, which may be 0. Any `additive` outputs have the last.
     tried : list of ndarray
-        The held-out outputs of everything that was scored.
+        The held-out outputs of every step of a ReLU network.
     """
 
     def __init__(
@@ -113,9 +113,9 @@ class BlendSearch:
     def additive_share(self) -> float:
         return 0.0 if self.additive is None else float(self.shares[-1])
 
-    def join(self, additive: NDArray, tried: list[NDArray]) -> None:
+    def join(self, additive: NDArray) -> None:
         """Give a share to the additive network, whose held-out outputs these are."""
-        self.additive, self.tried = additive, self.tried + tried
+        self.additive = additive
         self._share()
 
     def go_on(self, deadline: Deadline) -> None:

@@ -332,7 +332,9 @@ class HeldOutRows:
         places = self.places if len(self.places) > 1 else np.array_split(self.places[0], 2)
         errors = np.array([[loss[at].sum() for at in places] for loss in losses])
         totals, fair = errors.sum(axis=1), outputs.copy()
-        for own, at in zip(errors.T, places, strict=True):
+        # The earliest forecast may lack a whole season, and so fail under choices that do no harm.
+        count = len(places) - (self.is_forward and len(self.places) > 2)
+        for own, at in zip(errors.T, places[:count], strict=False):
             fair[at] += (tried[np.argmin(totals - own)][at] - tried[totals.argmin()][at]) / 2
         return max(fair, outputs, key=self.error)
 
