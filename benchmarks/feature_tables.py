@@ -29,7 +29,8 @@ def models(task: str) -> dict[str, Any]:
     if task == "regression":
         return {
             "Layer-wise": LayerwiseRegressor(random_state=0),
-            "With 16 steps": LayerwiseRegressor(n_steps=16, random_state=0),
+            "With one step": LayerwiseRegressor(n_steps=1, random_state=0),
+            "With 3 features": LayerwiseRegressor(n_components=3, random_state=0),
             "Single index": SingleIndexRegressor(random_state=0),
             "With 3 directions": SingleIndexRegressor(n_directions=3, random_state=0),
             "Linear": make_pipeline(StandardScaler(), LinearRegression()),
@@ -37,7 +38,6 @@ def models(task: str) -> dict[str, Any]:
         }
     return {
         "Leaky hinge": LeakyHingeClassifier(random_state=0),
-        "After scaling": make_pipeline(StandardScaler(), LeakyHingeClassifier(random_state=0)),
         "Linear": make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
         "Boosted trees": HistGradientBoostingClassifier(random_state=0),
     }

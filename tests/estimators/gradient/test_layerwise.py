@@ -25,7 +25,7 @@ def rows(n=1200, d=4):
 
 @pytest.mark.filterwarnings("ignore")
 def test_it_is_a_scikit_learn_estimator():
-    check_estimator(LayerwiseRegressor(n_random_features=256, width=40))
+    check_estimator(LayerwiseRegressor(n_random_features=128, width=40))
 
 
 @pytest.mark.parametrize("count", [512, "infinite"])
@@ -59,6 +59,28 @@ def test_further_steps_lower_the_error(more):
     assert 1 - several.validation_score_ < 0.7 * (1 - one.validation_score_)
 
 
+@pytest.mark.parametrize("X", [rows(1500, 3), 2 * np.sin(rows(1500, 3))], ids=["tails", "bounded"])
+def test_the_defaults_learn_a_cubic(X):
+    y = X[:, 0] ** 3 - 3 * X[:, 0]
+    model = small().fit(X[:1000], y[:1000])
+    assert model.n_steps_ > 1 and model.score(X[1000:], y[1000:]) > 0.93
+
+
+def test_two_features_fit_what_one_cannot():
+    X = rows(3000, 6)
+    y = np.tanh(2 * X[:, 0] * X[:, 1]) * (1 + np.abs(X[:, 2] ** 2 - X[:, 3] ** 2))
+    one, two = (small(n_components=k).fit(X[:2500], y[:2500]) for k in (1, 2))
+    assert two.transform(X).shape == (3000, 2)
+    assert two.score(X[2500:], y[2500:]) > one.score(X[2500:], y[2500:]) + 0.1
+
+
+def test_a_convolutional_first_layer_finds_a_feature_of_neighbouring_pixels():
+    X = rows(1500, 64)
+    y = np.tanh(np.sum(X[:, 8:] * X[:, :-8], axis=1) / 8)
+    dense, local = (small(image_shape=s).fit(X[:1000], y[:1000]) for s in (None, (8, 8)))
+    assert local.score(X[1000:], y[1000:]) > 0.6 > 0.3 > dense.score(X[1000:], y[1000:])
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("level", [0.0, 0.1, 7.0])
 def test_a_constant_target_is_predicted_in_silence(level):
@@ -85,6 +107,8 @@ def test_nothing_to_learn_gives_a_warning(X):
         ("alpha", 0),
         ("n_steps", 0),
         ("batch_size", 1),
+        ("n_components", 0),
+        ("image_shape", (3, 2)),
     ],
 )
 def test_bad_settings_are_refused_by_name(name, value):
@@ -102,7 +126,8 @@ def test_bad_settings_are_refused_by_name(name, value):
             "activation": st.sampled_from(["auto", "cubic"]),
             "n_random_features": st.sampled_from([1, 16, "infinite"]),
             "width": st.sampled_from([2, 20]),
-            "n_steps": st.sampled_from([1, 6]),
+            "n_steps": st.sampled_from([1, 6, "auto"]),
+            "n_components": st.sampled_from([1, 3]),
             "batch_size": st.sampled_from([None, 2]),
             "random_state": st.integers(0, 99),
         }

@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 from sklearn.linear_model import Ridge
 
-from surefit.estimators.gradient.layerwise import MiddleLayer, initial_link
 from surefit.estimators.gradient.layerwise_network import FrozenLayer
+from surefit.estimators.gradient.middle_layer import MiddleLayer, initial_link
+from surefit.networks.patches import Patches
 
 ACT = {"relu": lambda t: np.maximum(t, 0), "abs": np.abs, "cubic": lambda t: t**3 - 3 * t}
 
@@ -17,7 +19,7 @@ ACT = {"relu": lambda t: np.maximum(t, 0), "abs": np.abs, "cubic": lambda t: t**
 def problem(n, m, d=4):
     rng = np.random.default_rng(0)
     V, Z, y = rng.normal(size=(m, d)), rng.normal(size=(n, d)), rng.normal(size=n)
-    return V / np.linalg.norm(V, axis=1, keepdims=True), Z, y - y.mean(), initial_link(12, rng)
+    return V / np.linalg.norm(V, axis=1, keepdims=True), Z, y - y.mean(), initial_link(12, 1, rng)
 
 
 @pytest.mark.parametrize("name", ACT)
@@ -54,20 +56,36 @@ def test_the_closed_form_kernel_against_monte_carlo(name):
     assert (np.abs(K - H @ H.T / len(V)) <= 4 * standard_errors + 1e-12).all()
 
 
+@pytest.mark.parametrize("k", [1, 2])
 @pytest.mark.parametrize("name", ACT)
-def test_later_gradients_against_finite_differences(name):
-    V, Z, y, link = problem(40, 7)
+def test_later_gradients_against_finite_differences(name, k):
+    V, Z, y, _ = problem(40, 7)
+    link = initial_link(12, k, np.random.default_rng(0))
     link = replace(link, output_weights=np.cos(np.arange(len(link.hidden_bias))))
-    middle, rows, c = MiddleLayer(FrozenLayer(V, False), name, Z, y), np.arange(5, 30), V[:, 0]
+    middle, rows = MiddleLayer(FrozenLayer(V, False), Z, y, link, None), np.arange(5, 30)
 
     def centred(c):
-        t = middle.feature(c, rows)
-        return t - t.mean()
+        t = middle.features(name, c.reshape(7, k).squeeze(), rows)
+        return t - t.mean(axis=0)
 
+    c = V[:, :k].ravel()
     gradient = approx_fprime(c, lambda c: np.mean((link(centred(c)) - y[rows]) ** 2) / 2)
     values, slopes = link.with_slopes(centred(c))
-    descent = middle.negative_gradient(y[rows] - values, slopes, rows)
-    assert_allclose(-7 * descent, gradient, rtol=1e-4, atol=1e-6)
+    descent = middle.negative_gradient(name, y[rows] - values, slopes, rows)
+    assert_allclose(-7 * descent.ravel(), gradient, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ACT)
+def test_a_convolutional_layer_against_torch(name):
+    V, Z, y, _ = problem(9, 5, d=8)
+    Z = np.random.default_rng(1).normal(size=(9, 5 * 7 * 2))
+    images = torch.tensor(Z.reshape(9, 5, 7, 2)).permute(0, 3, 1, 2)
+    dots = torch.conv2d(images, torch.tensor(V.reshape(5, 2, 2, 2)).permute(0, 3, 1, 2))
+    pooled = torch.nn.functional.avg_pool2d(torch.tensor(ACT[name](dots.numpy())), (2, 3))
+    H = pooled.permute(0, 2, 3, 1).reshape(9, -1).numpy()
+    layer = FrozenLayer(V, False, Patches.of((5, 7, 2), 2, 2, 70))
+    values = layer.apply(Z, layer.step(Z, np.arange(9), y, [name]))[name]
+    assert_allclose(values, H @ (y @ H) / (9 * 20), atol=1e-12)
 
 
 def test_the_top_is_ridge_regression_with_its_leave_one_out_error():
@@ -84,5 +102,5 @@ def test_the_top_is_ridge_regression_with_its_leave_one_out_error():
 def test_a_steep_link_levels_off_in_its_tails(seed):
     rng = np.random.default_rng(seed)
     t = rng.normal(size=2000)
-    link = initial_link(200, rng).ridge_cv(t, np.tanh(3 * t), np.array([1e-6]))[0]
+    link = initial_link(200, 1, rng).ridge_cv(t, np.tanh(3 * t), np.array([1e-6]))[0]
     assert_allclose(link(np.array([-5.0, 5.0])), [-1, 1], atol=0.15)

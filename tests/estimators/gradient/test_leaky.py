@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_breast_cancer, load_wine, make_blobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -22,7 +22,7 @@ unfinished = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 
 def small(**options):
-    return LeakyHingeClassifier(**{"width": 8, "random_state": 0} | options)
+    return LeakyHingeClassifier(**{"width": 8, "stop": "loss", "random_state": 0} | options)
 
 
 def oracle(rows, signs):
@@ -88,6 +88,23 @@ def test_the_logistic_loss_gives_probabilities(n_classes):
     assert_allclose(probabilities.sum(axis=1), 1)
     assert_array_equal(model.classes_[probabilities.argmax(axis=1)], labels)
     assert not hasattr(small(), "predict_proba")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
+def test_the_defaults_finish_and_predict_on_unscaled_columns(load):
+    rows, y = load(return_X_y=True)
+    model = small(stop="auto").fit(rows[::2], y[::2])
+    assert model.converged_ and model.score(rows[1::2], y[1::2]) > 0.93
+    units = 10.0 ** np.resize([-9, 0, 12], rows.shape[1])
+    rescaled = small(stop="auto").fit(units * rows[::2], y[::2])
+    assert_array_equal(rescaled.predict(units * rows), model.predict(rows))
+
+
+def test_the_defaults_follow_the_paper_on_its_own_data_or_at_a_given_rate():
+    for rows, y, options in (X, Y, {}), (X[:, :2], np.sign(X[:, 0]), {"learning_rate": 1.0}):
+        auto, paper = (small(stop=stop, **options).fit(rows, y) for stop in ("auto", "loss"))
+        assert_array_equal(auto.decision_function(rows), paper.decision_function(rows))
 
 
 def test_rows_that_only_a_bent_boundary_separates():
@@ -162,6 +179,7 @@ def test_separable_rows_in_any_unit_are_fitted_with_a_bounded_ratio(seed, power,
         {"learning_rate": 1e300},
         {"learning_rate": "fast"},
         {"max_iter": 0},
+        {"learning_rate": 1.0, "stop": "validation"},
     ],
     ids=str,
 )
@@ -174,4 +192,4 @@ def test_bad_arguments(options):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learn_checks():
     # With this loss they include the checks of the probabilities.
-    check_estimator(small(loss="log_loss", max_iter=25))
+    check_estimator(small(loss="log_loss", stop="auto", max_iter=4))

@@ -169,3 +169,13 @@ def test_every_scikit_learn_check_passes():
     results = check_estimator(SingleIndexRegressor(max_iter=3), on_fail=None)
     assert len(results) > 50
     assert [r["check_name"] for r in results if r["status"] not in ("passed", "skipped")] == []
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_on_few_rows_a_spike_is_worth_as_much_as_its_principal_component(seed):
+    model = {"n_features": 256, "spike": 256, "link": "hermite2", "noise": 0.5}
+    X, y, _ = make_spiked(2600, random_state=seed, **model)
+    top = X @ np.linalg.eigh(np.cov(X[:600].T))[1][:, -1:]
+    fits = [(SingleIndexRegressor(random_state=0).fit(a[:600], y[:600]), a) for a in (X, top)]
+    untold, told = (fit.score(rows[600:], y[600:]) for fit, rows in fits)
+    assert untold > told - 0.02 > 0.7

@@ -49,6 +49,11 @@ NUMERIC = {
         )
         for activation in ("relu", "abs", "cubic")
     },
+    "layerwise, two convolutional features": (
+        "LayerwiseRegressor",
+        {"n_components": 2, "image_shape": (3,), "patch_size": 2, "n_random_features": 16},
+        "value",
+    ),
     "single index": ("SingleIndexRegressor", {"max_iter": 5}, "value"),
     "two indices": ("SingleIndexRegressor", {"max_iter": 5, "n_directions": 2}, "value"),
     "leaky": ("LeakyHingeClassifier", {"max_iter": 20}, "truth"),

@@ -27,6 +27,7 @@ CASES = {
     "single": (SingleIndexRegressor(max_iter=5), Y),
     "leaky": (LeakyHingeClassifier(width=4, max_iter=20, loss="log_loss"), WORDS),
     "steps": (LayerwiseRegressor(n_random_features=8, alpha=0.1, n_steps=3, batch_size=8), Y),
+    "convolutional": (LayerwiseRegressor(n_components=2, image_shape=(3,), patch_size=2), Y),
     "layerwise constant": (LayerwiseRegressor(n_random_features=8, width=2), 0 * Y),
     "multi": (SingleIndexRegressor(n_directions=2, max_iter=2), Y),
     "spherical": (SingleIndexRegressor(method="spherical", init="pca", max_iter=5), Y),

@@ -6,12 +6,13 @@ From W = 0, one gradient step on half the rows makes every middle neuron a multi
 
     phi(x) = mean_i y_i k(x_i, x),    k(x, x') = act(V x) . act(V x') / m
 
-Ridge regression on the other half then fits a. The method is that of Nichani, Damian and Lee,
-*Provable Guarantees for Nonlinear Feature Learning in Three-Layer Neural Networks* (2023).
+Further steps improve the feature, and ridge regression on the other half fits a. With one step, the
+method is that of Nichani, Damian and Lee, *Provable Guarantees for Nonlinear Feature Learning in
+Three-Layer Neural Networks* (2023).
 """
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,31 +26,45 @@ from surefit.core.runtime.scoring import Regressor
 from surefit.core.runtime.warning_filters import warn
 from surefit.estimators.gradient.base import GradientEstimator, check_targets
 from surefit.estimators.gradient.layerwise_network import ACTIVATIONS, FrozenLayer, LayerwiseNetwork
-from surefit.estimators.gradient.link import Link
+from surefit.estimators.gradient.middle_layer import MiddleLayer, initial_link, unit_scale
 from surefit.estimators.gradient.whitening import ShrunkWhitening
+from surefit.networks.patches import Patches
 
 # Largest first, so that a tie goes to the smoothest link.
 _ALPHAS = np.array([1e2, 1e1, 1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6])
-_FAR_KINK = 10.0  # In standard deviations of the feature.
-_HALVINGS = 8
-_FLOAT32_ROUNDING = 1e-5
+_DOUBLINGS = 2 ** np.arange(8)  # The numbers of steps that "auto" compares.
+_TRIAL_STEPS = 4  # One step can favour the activation that later steps leave behind.
+_LEAST_GAIN, _EXPLAINED = 0.05, 0.999  # Of the error, from one doubling; and of the variance.
+_FEWEST_FILTERS = 64
+_SHARING_A_PASS = [("relu", "abs"), ("cubic",)]
+
+
+class _Candidate(NamedTuple):
+    """A whole network, with its leave-one-out R^2 on the second half."""
+
+    score: float
+    n_steps: int
+    alpha: float
+    network: LayerwiseNetwork
 
 
 class LayerwiseRegressor(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regressor, GradientEstimator
 ):
-    """A three-layer network that learns one nonlinear feature, and then a function of it.
+    """A three-layer network that learns nonlinear features, and then a function of them.
 
-    The first layer is random and frozen. One gradient step on the middle layer, on half the rows,
-    gives the feature. Ridge regression on the other half fits the top. Columns need no scaling.
+    The first layer is random and frozen. Gradient steps on the middle layer, on half the rows,
+    give the features. Ridge regression on the other half fits the top. Columns need no scaling.
     The model is not convex, and carries no certificate.
 
     Parameters
     ----------
+    n_components : int, default=1
+        The number of features to learn, and so the middle layer's rank.
     activation : {"auto", "relu", "abs", "cubic"}, default="auto"
         Of the first layer. "relu" finds a feature that is mostly linear, "abs" one that is mostly
-        quadratic, and "cubic", which is `t^3 - 3 t`, a cubic one. "auto" takes the better of the
-        first two on held-out rows.
+        quadratic, and "cubic", which is `t^3 - 3 t`, a cubic one. "auto" takes the best on
+        held-out rows, and leaves out "cubic" if `n_steps=1`.
     n_random_features : int or "infinite", default=16384
         The first layer's width. "infinite" uses its closed-form kernel, in time quadratic in the
         rows. That model holds half of them, so it cannot be saved, pickled or exported.
@@ -58,10 +73,19 @@ class LayerwiseRegressor(
     alpha : float or "auto", default="auto"
         The top layer's ridge penalty, beside the mean squared error. "auto" takes the power of ten
         with the least leave-one-out error.
-    n_steps : int, default=1
-        Gradient steps on the middle layer. Those after the first keep its rank at one.
+    n_steps : int or "auto", default="auto"
+        Gradient steps on the middle layer. 1 is the paper's method. "auto" doubles them, up to 128,
+        while that lowers the error on the second half.
     batch_size : int, optional
         Rows in each step after the first. By default, and in the first step, the whole first half.
+    image_shape : tuple of int, optional
+        (length,), (height, width) or (height, width, channels), of the image that each row holds.
+        The first layer is then convolutional. It has `n_random_features` units over all positions,
+        but at least 64 filters.
+    patch_size : int, default=3
+        With `image_shape`: the side of a filter.
+    pool_grid : int, default=1
+        With `image_shape`: activations are averaged within this many regions along each side.
     random_state : int, RandomState or Generator, optional
         For the halves, the frozen weights and the minibatches.
 
@@ -73,8 +97,10 @@ class LayerwiseRegressor(
         The activation that was used.
     alpha_ : float
         The penalty that was used.
+    n_steps_ : int
+        The steps that were kept.
     validation_score_ : float
-        The leave-one-out R^2 on the second half, which the feature has not been fitted to.
+        The leave-one-out R^2 on the second half, to which the features have not been fitted.
     n_features_in_ : int
         The number of columns in the fit.
     feature_names_in_ : ndarray of str
@@ -86,7 +112,7 @@ class LayerwiseRegressor(
     >>> from surefit import LayerwiseRegressor
     >>> X = np.random.default_rng(0).normal(size=(1000, 3))
     >>> y = np.tanh(X[:, 0] * X[:, 1])
-    >>> model = LayerwiseRegressor(n_random_features=512, n_steps=4, random_state=0).fit(X, y)
+    >>> model = LayerwiseRegressor(n_random_features=512, random_state=0).fit(X, y)
     >>> model.activation_, model.validation_score_ > 0.9
     ('abs', True)
     >>> model.transform(X).shape
@@ -96,25 +122,30 @@ class LayerwiseRegressor(
     def __init__(
         self,
         *,
+        n_components: int = 1,
         activation: str = "auto",
         n_random_features: int | str = 16384,
         width: int = 200,
         alpha: float | str = "auto",
-        n_steps: int = 1,
+        n_steps: int | str = "auto",
         batch_size: int | None = None,
+        image_shape: Sequence[int] | None = None,
+        patch_size: int = 3,
+        pool_grid: int = 1,
         random_state: Any = None,
     ) -> None:
         self.activation, self.n_random_features, self.width = activation, n_random_features, width
         self.alpha, self.n_steps, self.batch_size = alpha, n_steps, batch_size
-        self.random_state = random_state
+        self.image_shape, self.patch_size, self.pool_grid = image_shape, patch_size, pool_grid
+        self.n_components, self.random_state = n_components, random_state
 
     def transform(self, X: ArrayLike) -> NDArray:
-        """The learned feature, (n, 1). On the second half it has mean 0 and variance 1."""
+        """The features, (n, n_components). On the second half each has mean 0 and variance 1."""
         rows = self._rows_to_predict(X)
-        return self.network_.feature(rows)[:, None]
+        return self.network_.feature(rows).reshape(len(rows), -1)
 
     def predict(self, X: ArrayLike) -> NDArray:
-        """The link of the learned feature, (n,)."""
+        """The link of the learned features, (n,)."""
         rows = self._rows_to_predict(X)
         return self.network_.predict(rows)
 
@@ -125,62 +156,84 @@ class LayerwiseRegressor(
     def _fit(self, X: NDArray, y: ArrayLike) -> None:
         alphas, y, (n, d) = self._check_settings(), check_targets(X, y), X.shape
         count = 0 if self.n_random_features == "infinite" else int(self.n_random_features)
+        patches, k = None, int(self.n_components)
+        if self.image_shape is not None:
+            patches = Patches.of(self.image_shape, self.patch_size, self.pool_grid, d)
+            count = max(count // patches.n_positions, _FEWEST_FILTERS)
         require_memory(
-            n * (28 * d + 128) + count * (4 * d + 64) + 12 * int(self.width) ** 2,
+            n * (28 * d + 128 * k) + count * (4 * d + 64 * k) + 12 * int(self.width) ** 2,
             purpose=f"n_random_features={self.n_random_features!r} and width={self.width}, on "
             f"{n:,} rows of {d:,} columns,",
             remedy="Lower one of the four.",
         )
-        self.network_, self.alpha_, score = self._train(X, y, count, alphas)
+        score, self.n_steps_, self.alpha_, self.network_ = self._train(X, y, count, patches, alphas)
         self.activation_, self.validation_score_ = self.network_.activation, score
-        # Chance alone gives a score of a few over the number of rows.
-        if score < min(0.01 + 12 / n, 0.99):
+        if score < _chance(n):
             warn(
                 f"The learned feature predicts little or nothing: R^2 is {score:.2g} on "
                 f"{n - n // 2:,} held-out rows. Give more rows, or try another activation, a "
-                "larger width or n_steps, or TabularRegressor.",
+                "larger width or n_components, or TabularRegressor.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
 
     def _train(
-        self, X: NDArray, y: NDArray, count: int, alphas: NDArray
-    ) -> tuple[LayerwiseNetwork, float, float]:
-        """The network, its alpha and its leave-one-out R^2. A `count` of 0 means infinite."""
-        rng, whitening = self._rng(), ShrunkWhitening.of(X)
+        self, X: NDArray, y: NDArray, count: int, patches: Patches | None, alphas: NDArray
+    ) -> _Candidate:
+        """A `count` of 0 means infinite."""
+        rng, k = self._rng(), int(self.n_components)
+        whitening = (
+            ShrunkWhitening.by_channel(X, patches.channels) if patches else ShrunkWhitening.of(X)
+        )
         (mean,), (scale,) = centres_and_scales(y[:, None])
         Z, y = whitening(X).astype(np.float32), (y - mean) * scale
         order = rng.permutation(len(y))  # Tables often come sorted.
         first, second = order[: max(len(y) // 2, 1)], order[len(y) // 2 :]
         Z1, y1, Z2, y2 = Z[first], y[first], Z[second], y[second]
-        start, layer = initial_link(int(self.width), rng), FrozenLayer(Z1, infinite=True)
+        start, layer = initial_link(int(self.width), k, rng), FrozenLayer(Z1, infinite=True)
         if count:
-            V = rng.standard_normal((count, X.shape[1]), dtype=np.float32)
+            V = rng.standard_normal(
+                (count, patches.n_pixels if patches else X.shape[1]), np.float32
+            )
             V /= np.maximum(np.sqrt(np.vecdot(V, V)), 1e-30)[:, None]
-            layer = FrozenLayer(V, infinite=False)
+            layer = FrozenLayer(V, infinite=False, patches=patches)
+        middle = MiddleLayer(layer, Z1, y1, start, alphas)
 
-        def fit_top(weights: dict[str, NDArray]) -> tuple[LayerwiseNetwork, float, float]:
-            """The best fit to the second half, among these activations' feature weights."""
-            fits = []
-            for name, values in layer.apply(Z2, weights).items():
-                centre, rate = _unit_scale(values)
-                link, alpha, error = start.ridge_cv((values - centre) * rate, y2, alphas)
-                link = link.unstandardised(mean, 1 / scale if scale else 0.0)
-                network = LayerwiseNetwork(
-                    whitening, layer, name, weights[name] * rate, -centre * rate, link
-                )
-                score = 1 - error / y2.var() if np.ptp(y2) else not scale
-                fits.append((network, alpha, float(score)))
-            return max(fits, key=lambda fit: fit[2])
+        def with_top(name: str, weights: NDArray, values: NDArray, n_steps: int) -> _Candidate:
+            centre, rate = unit_scale(values)
+            link, alpha, error = start.ridge_cv((values - centre) * rate, y2, alphas)
+            link = link.unstandardised(mean, 1 / scale if scale else 0.0)
+            network = LayerwiseNetwork(whitening, layer, name, weights * rate, -centre * rate, link)
+            score = 1 - error / y2.var() if np.ptp(y2) else not scale
+            return _Candidate(float(score), n_steps, alpha, network)
 
-        activations = ("relu", "abs") if self.activation == "auto" else (self.activation,)
-        best = fit_top(layer.step(Z1, np.arange(len(y1)), y1 - y1.mean(), activations))
-        if self.n_steps == 1:
-            return best
-        name, weights = best[0].activation, best[0].feature_weights
-        n_steps, n_batches = int(self.n_steps) - 1, -(-len(y1) // int(self.batch_size or len(y1)))
-        middle = MiddleLayer(layer, name, Z1, y1)
-        return fit_top({name: middle.descend(weights, start, alphas, n_steps, n_batches, rng)})
+        def later(earlier: _Candidate, stops: Sequence[int]) -> Iterator[_Candidate]:
+            name, weights = earlier.network.activation, earlier.network.feature_weights
+            n_batches = -(-len(y1) // int(self.batch_size or len(y1)))
+            counts = np.diff([earlier.n_steps, *stops])
+            path = middle.descend(name, weights, counts, n_batches, rng)
+            for n_steps, reached in zip(stops, path, strict=True):
+                yield with_top(name, reached, layer.apply(Z2, {name: reached})[name], int(n_steps))
+
+        groups = [(self.activation,)] if self.activation != "auto" else _SHARING_A_PASS
+        fits: list[_Candidate] = []
+        for activations in groups[: 1 if self.n_steps == 1 else None]:
+            weights = middle.first_step(activations, k)
+            fits += [with_top(a, weights[a], t, 1) for a, t in layer.apply(Z2, weights).items()]
+        if self.n_steps != "auto":
+            best = _best(fits)
+            return best if self.n_steps == 1 else next(later(best, [int(self.n_steps)]))
+        trials = [next(later(each, [_TRIAL_STEPS])) for each in fits]
+        last = _best(trials)
+        for following in later(last, _DOUBLINGS[_DOUBLINGS > _TRIAL_STEPS].tolist()):
+            trials.append(following)
+            if 1 - following.score > (1 - _LEAST_GAIN) * (1 - last.score):
+                break
+            if (last := following).score > _EXPLAINED:
+                break
+        best = _best(fits + trials)
+        # Among so many, a useless fit can win by luck, and it may extrapolate wildly.
+        return best if best.score >= _chance(len(y)) else _best(fits[:2])
 
     def _check_settings(self) -> NDArray:
         """Returns the penalties to choose from."""
@@ -189,7 +242,9 @@ class LayerwiseRegressor(
         for name, valid, wanted in (
             ("n_random_features", is_count(count) or count == "infinite", 'a count, or "infinite"'),
             ("width", is_count(self.width) and self.width % 2 == 0, "an even count"),
-            ("n_steps", is_count(self.n_steps), "a count"),
+            ("n_steps", is_count(self.n_steps) or self.n_steps == "auto", 'a count, or "auto"'),
+            ("n_components", is_count(self.n_components), "a count"),
+            ("image_shape", self.image_shape is None or count != "infinite", 'None for "infinite"'),
             ("batch_size", batch is None or is_count(batch, 2), "2 or more, or None"),
         ):
             if not valid:
@@ -199,90 +254,10 @@ class LayerwiseRegressor(
         return np.array([check_positive("alpha", self.alpha, ', which is not "auto"')])
 
 
-def initial_link(width: int, rng: np.random.Generator) -> Link:
-    """The middle layer's ReLUs, in pairs of opposite sign that share a Gaussian bias.
-
-    A neuron with a negative bias has no gradient at W = 0 and stays inactive, so it is left out.
-    The rest are all active at 0, which ties the slope there to the sum of the two tails' slopes.
-    One pair with far kinks unties them, so that a link can level off.
-    """
-    bias = rng.standard_normal(width // 2)
-    bias[0] = _FAR_KINK
-    bias = np.repeat(bias[bias > 0], 2)
-    return Link(np.resize([1.0, -1.0], (1, len(bias))), bias, np.zeros(len(bias)), 0.0)
+def _best(candidates: list[_Candidate]) -> _Candidate:
+    return max(candidates, key=lambda candidate: candidate.score)
 
 
-@dataclass(frozen=True, eq=False)
-class MiddleLayer:
-    """The gradient steps after the first, which keep `W = signs c'` at rank one.
-
-    They lower the squared error on the first half (Z, y), as a function of the feature's weights c.
-    """
-
-    first_layer: FrozenLayer
-    activation: str
-    Z: NDArray
-    y: NDArray
-
-    def feature(self, weights: NDArray, rows: NDArray) -> NDArray:
-        return self.first_layer.apply(self.Z[rows], {self.activation: weights})[self.activation]
-
-    def negative_gradient(self, residuals: NDArray, slopes: NDArray, rows: NDArray) -> NDArray:
-        """Up to a positive factor, from these rows' residuals and the link's slopes there."""
-        weighted = slopes * residuals
-        # The feature is centred on these rows. Its mean would otherwise dominate every step.
-        weighted -= weighted.mean()
-        return self.first_layer.step(self.Z, rows, weighted, [self.activation])[self.activation]
-
-    def descend(
-        self,
-        weights: NDArray,
-        link: Link,
-        alphas: NDArray,
-        n_steps: int,
-        n_batches: int,
-        rng: np.random.Generator,
-    ) -> NDArray:
-        """The weights after `n_steps`. The link is refitted before each pass over the rows."""
-        all_rows = np.arange(len(self.y))
-        t = self.feature(weights, all_rows)
-        for first in range(0, n_steps, n_batches):
-            if first and n_batches > 1:
-                t = self.feature(weights, all_rows)
-            centre, scale = _unit_scale(t)
-            weights, t, offset = weights * scale, (t - centre) * scale, -centre * scale
-            link = link.ridge_cv(t, self.y, alphas)[0]
-            if n_batches == 1:
-                move, change = self._line_search(link, t, all_rows)
-                weights, t = weights + move, t + change
-                continue
-            batches = np.array_split(rng.permutation(all_rows), n_batches)
-            for step, rows in zip(range(first, n_steps), batches, strict=False):
-                move, change = self._line_search(link, self.feature(weights, rows) + offset, rows)
-                # The best length for a batch fits its noise too, so the steps shorten to nothing.
-                share = 1 - step / n_steps
-                weights, offset = weights + share * move, offset - share * change.mean()
-        return weights
-
-    def _line_search(self, link: Link, t: NDArray, rows: NDArray) -> tuple[NDArray, NDArray]:
-        """A step that lowers the error on these rows, or zero, and its change to the feature t."""
-        values, slopes = link.with_slopes(t)
-        residuals = self.y[rows] - values
-        direction = self.negative_gradient(residuals, slopes, rows)
-        change = self.feature(direction, rows)
-        centred = change - change.mean()
-        # Exact for a straight link, so that there is no learning rate to choose.
-        effect = slopes * centred
-        length = float(residuals @ effect) / (float(effect @ effect) or np.inf)
-        for _ in range(_HALVINGS):
-            after = self.y[rows] - link(t + length * centred)
-            if after @ after < residuals @ residuals:
-                return length * direction, length * change
-            length /= 2
-        return 0 * direction, 0 * change
-
-
-def _unit_scale(values: NDArray) -> tuple[float, float]:
-    """The mean of a feature, and the factor that gives it variance 1, or 0 if it is constant."""
-    centres, scales = centres_and_scales(values[:, None], _FLOAT32_ROUNDING)
-    return float(centres[0]), float(scales[0])
+def _chance(n_rows: int) -> float:
+    """Chance alone gives a score of a few over the number of rows."""
+    return min(0.01 + 12 / n_rows, 0.99)

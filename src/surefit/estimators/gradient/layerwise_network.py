@@ -1,4 +1,4 @@
-"""The three-layer network whose middle layer has rank one: its weights and its products.
+"""The three-layer network whose middle layer has a low rank: its weights and its products.
 
 Products with the frozen first layer's features go a cache-sized tile at a time. ReLU is the mean
 of the identity and the absolute value. So one pass over tiles of absolute values serves both
@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import block_diag, csr_array
 
 from surefit.core.runtime.errors import InputError
 from surefit.estimators.gradient.link import Link
 from surefit.estimators.gradient.whitening import FARTHEST, ShrunkWhitening, longest_row
-from surefit.networks.formula import Formula, Tensor, Weights, at_least_one
+from surefit.networks.formula import Formula, NumPyOps, Tensor, Weights, at_least_one
+from surefit.networks.patches import Patches
 from surefit.networks.relu import two_layers
 
 ACTIVATIONS = ("relu", "abs", "cubic")
@@ -29,11 +31,18 @@ class FrozenLayer:
     """`units` (m, features) are the unit rows of V or, if `infinite`, the rows of the first half.
 
     A row's features are `act(V z)`, or its kernel values with the units. Activations that are
-    passed together are "relu" and "abs". The arithmetic has the precision of Z.
+    passed together are "relu" and "abs". The arithmetic has the precision of Z. With `patches`,
+    the units are filters, and each has a feature for each region: its mean activation there.
+    Weights and residuals have a column for each learned feature, or are vectors for one.
     """
 
     units: NDArray
     infinite: bool
+    patches: Patches | None = None
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.units) * (self.patches.n_regions if self.patches else 1)
 
     def require_no_rows(self) -> None:
         """Before the layer leaves this process."""
@@ -49,17 +58,17 @@ class FrozenLayer:
         return vars(self)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "FrozenLayer":
-        return FrozenLayer(self.units.copy(), self.infinite)
+        return FrozenLayer(self.units.copy(), self.infinite, self.patches)
 
     def apply(self, Z: NDArray, weights: Mapping[str, NDArray]) -> dict[str, NDArray]:
-        """Each activation's features of the rows Z, times its weights (m,)."""
+        """Each activation's features of the rows Z, times its weights."""
         cast = {name: each.astype(Z.dtype) for name, each in weights.items()}
-        sums = {name: np.zeros(len(Z)) for name in weights}
+        sums = {name: np.zeros((len(Z), *each.shape[1:])) for name, each in weights.items()}
         for rows, units, tile in self._tiles(Z, cubic="cubic" in weights):
             for name, total in sums.items():
                 total[rows] += tile @ cast[name][units]
         if "relu" in sums:
-            linear = Z @ (cast["relu"] @ self.units)
+            linear = Z @ (self._linear_part(Z.dtype).T @ cast["relu"])
             both = sums["relu"] + (linear / Z.shape[1] if self.infinite else linear)
             sums["relu"] = both / (4 if self.infinite else 2)
         return sums
@@ -68,20 +77,23 @@ class FrozenLayer:
         self, Z: NDArray, rows: NDArray, residuals: NDArray, activations: Collection[str]
     ) -> dict[str, NDArray]:
         """The weights of `mean_i residuals_i k(z_i, .)`, over these rows of the first half Z."""
-        total = np.zeros(len(self.units))
+        total = np.zeros((self.n_outputs, *residuals.shape[1:]))
         if self.infinite:
             total[rows] = residuals / len(rows)
             return dict.fromkeys(activations, total)
         Z, residuals = Z[rows], residuals.astype(Z.dtype)
         for block, units, tile in self._tiles(Z, cubic="cubic" in activations):
-            total[units] += residuals[block] @ tile
+            total[units] += (residuals[block].T @ tile).T
         sums = dict.fromkeys(activations, total)
         if "relu" in sums:
-            sums["relu"] = (total + self.units @ (residuals @ Z)) / 2
+            sums["relu"] = (total + self._linear_part(Z.dtype) @ (Z.T @ residuals)) / 2
         return {name: each / (len(Z) * len(total)) for name, each in sums.items()}
 
     def _tiles(self, Z: NDArray, *, cubic: bool) -> Iterator[tuple[slice, slice, NDArray]]:
         """Each tile is overwritten by the next."""
+        if self.patches:
+            yield from self._pooled_tiles(Z, self.patches, "cubic" if cubic else "abs")
+            return
         space = np.empty(_TILE_ROWS * _TILE_UNITS, Z.dtype)
         for first in range(0, len(self.units), _TILE_UNITS):
             units = slice(first, first + _TILE_UNITS)
@@ -102,12 +114,35 @@ class FrozenLayer:
                     np.abs(tile, out=tile)
                 yield rows, units, tile
 
+    def _pooled_tiles(
+        self, Z: NDArray, patches: Patches, activation: str
+    ) -> Iterator[tuple[slice, slice, NDArray]]:
+        layout = patches.layout | {"pool_shares": patches.layout["pool_shares"].astype(Z.dtype)}
+        filters, count = np.ascontiguousarray(self.units.T, Z.dtype), len(self.units)
+        step = max(_TILE_ROWS * _TILE_UNITS // (patches.n_positions * count), 1)
+        for start in range(0, len(Z), step):
+            rows = slice(start, start + step)
+            dots = patches.cut(NumPyOps, layout, Z[rows]) @ filters
+            yield rows, slice(None), patches.pool(layout, _act(NumPyOps, dots, activation), count)
+
+    def _linear_part(self, dtype: np.dtype) -> NDArray | csr_array:
+        """The map (features, columns) that gives the features without any activation."""
+        if not self.patches:
+            return self.units
+        columns, shares = self.patches.layout.values()
+        regions, pixels = len(shares), self.patches.n_pixels
+        places = np.arange(regions * pixels).reshape(regions, 1, pixels)
+        places, shares = np.broadcast_arrays(places, shares[:, :, None])
+        mean_patches = csr_array((shares.ravel(), (places.ravel(), columns)))
+        return csr_array(block_diag([self.units] * regions) @ mean_patches, dtype=dtype)
+
 
 @dataclass(frozen=True, eq=False)
 class LayerwiseNetwork:
     """The weights of a fitted `LayerwiseRegressor`.
 
-    The middle layer W is the outer product of `link.signs` and `feature_weights` (m,).
+    The middle layer W is the product of `feature_weights`, (m,) or (m, k) for k features, and
+    `link.hidden_weights`.
 
     Attributes
     ----------
@@ -117,8 +152,8 @@ class LayerwiseNetwork:
         The frozen random features, or their kernel.
     activation : str
         The first layer's.
-    feature_weights, feature_offset : ndarray, float
-        The learned feature, as an affine function of the first layer's outputs.
+    feature_weights, feature_offset : ndarray, and float or ndarray
+        The learned features, as affine functions of the first layer's outputs.
     link : callable
         The top of the network, from the feature to the prediction.
 
@@ -137,11 +172,11 @@ class LayerwiseNetwork:
     first_layer: FrozenLayer
     activation: str
     feature_weights: NDArray
-    feature_offset: float
+    feature_offset: float | NDArray
     link: Link
 
     def feature(self, X: NDArray) -> NDArray:
-        """(n,), in float64, so that a row's value does not depend on the rows beside it."""
+        """(n,) or (n, k). In float64, so that no row's value depends on the rows beside it."""
         values = self.first_layer.apply(self.whitening(X), {self.activation: self.feature_weights})
         return values[self.activation] + self.feature_offset
 
@@ -154,9 +189,9 @@ class LayerwiseNetwork:
         whitening, layer, link = self.whitening, self.first_layer, self.link
         layer.require_no_rows()
         trained = {
-            "feature_weights": self.feature_weights[:, None],
-            "feature_offset": np.array([self.feature_offset]),
-            "hidden_weights": at_least_one(link.signs)[None],
+            "feature_weights": self.feature_weights.reshape(layer.n_outputs, -1),
+            "feature_offset": np.ravel(self.feature_offset),
+            "hidden_weights": at_least_one(link.hidden_weights, axis=1),
             "hidden_bias": at_least_one(link.hidden_bias),
             "output_weights": at_least_one(link.output_weights)[:, None],
             "output_bias": np.array([link.intercept]),
@@ -168,21 +203,30 @@ class LayerwiseNetwork:
             "stretch": at_least_one(whitening.stretch),
             "units": layer.units.T,
         }
-        forward = partial(_forward, activation=self.activation)
-        return Formula(forward, 1, trained, fixed, scratch=4 * len(layer.units))
+        forward, scratch = partial(_forward, activation=self.activation), 4 * len(layer.units)
+        if patches := layer.patches:
+            forward, fixed = partial(forward, patches=patches), fixed | patches.layout
+            scratch *= patches.n_positions
+        return Formula(forward, 1, trained, fixed, scratch=scratch)
 
 
-def _forward(xp: Any, w: Weights, X: Tensor, *, activation: str) -> Tensor:
+def _forward(
+    xp: Any, w: Weights, X: Tensor, *, activation: str, patches: Patches | None = None
+) -> Tensor:
     Z = xp.clamp((X - w["centre"]) * w["scale"], -FARTHEST, FARTHEST)
     Z = Z + (Z @ w["axes"] * w["stretch"]) @ w["axes"].T
-    longest = longest_row(len(w["units"]))
+    longest = longest_row(len(w["centre"]))
     Z = Z * (longest / xp.sqrt(xp.clamp(xp.sum(Z * Z, 1, keepdim=True), longest**2)))
-    dots = Z @ w["units"]
-    if activation == "cubic":
-        features = dots * (dots * dots - 3)
-    else:
-        features = xp.relu(dots) if activation == "relu" else xp.abs(dots)
+    features = _act(xp, (patches.cut(xp, w, Z) if patches else Z) @ w["units"], activation)
+    if patches:
+        features = patches.pool(w, features, w["units"].shape[1])
     return two_layers(xp, w, features @ w["feature_weights"] + w["feature_offset"])
+
+
+def _act(xp: Any, dots: Tensor, activation: str) -> Tensor:
+    if activation == "cubic":
+        return dots * (dots * dots - 3)
+    return xp.relu(dots) if activation == "relu" else xp.abs(dots)
 
 
 def _abs_kernel(dots: NDArray, left: NDArray, right: NDArray, d: int) -> NDArray:

@@ -4,10 +4,12 @@ For labels y of +1 and -1, full-batch subgradient descent from a small start wor
 
     minimise over W:  sum_i loss(y_i f(x_i)),    f(x) = sum_j (-1)^j leaky_relu(w_j . x)
 
-with the hinge or the logistic loss. The problem is not convex, and it has no penalty.
+with the hinge or the logistic loss. The problem is not convex, and it has no penalty. Where the
+labels cannot all be fitted, `adam_epochs` lowers the same loss on minibatches.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,8 +20,10 @@ from scipy.linalg import lstsq
 from scipy.optimize import nnls
 
 from surefit.core.losses import Logistic
+from surefit.core.runtime.deadline import Deadline
 from surefit.networks.formula import Formula, NumPyOps, Tensor, Weights
 from surefit.networks.inputs import predict_in_blocks
+from surefit.solvers.descent.first_order import Recipe, minimize
 
 MAX_LEARNING_RATE = 1e12  # The gradient is bounded, so below this nothing can overflow.
 
@@ -28,6 +32,8 @@ _START = 0.5  # The most that an output can be at the start, if all its neurons 
 _GROWTH, _CUT = 1.03, 0.97
 _ENTRIES_AT_ONCE = 2**15  # Of the hidden layer, so that a block stays in the cache.
 _MARGIN_TOLERANCE = 1e-6
+_ADAM_STEP = 0.5  # About how far a step moves a row's output.
+_AVERAGED_SHARE = 0.2  # Of the epochs so far.
 
 
 def output_signs(width: int) -> NDArray:
@@ -142,10 +148,7 @@ class SubgradientDescent:
         X, width = self.X, self.width
         longest = max(float(np.einsum("ij,ij->i", X, X).max()), 1.0)
         self._paper_step, self._rate = 2 / (width * len(X) * longest), self.learning_rate or 1.0
-        start = self.rng.standard_normal((X.shape[1], width))
-        start *= _START / (width * math.sqrt(longest)) / np.linalg.norm(start, axis=0)
-        # No gradient would ever clear the random weights of an empty column.
-        start *= np.any(X, axis=0, keepdims=True).T
+        start = _random_start(X, width, _START / (width * math.sqrt(longest)), self.rng)
         self.best = self._last = evaluate(start, X, self.signs, slope=self.slope, loss=self.loss)
 
     def step(self) -> None:
@@ -181,6 +184,45 @@ class SubgradientDescent:
         if rate * decrease > new.loss:
             rate = new.loss / decrease
         return min(max(rate, 1.0), MAX_LEARNING_RATE)
+
+
+def _random_start(X: NDArray, width: int, length: float, rng: np.random.Generator) -> NDArray:
+    start = rng.standard_normal((X.shape[1], width))
+    start *= length / np.linalg.norm(start, axis=0)
+    # No gradient would ever clear the random weights of an empty column.
+    return start * np.any(X, axis=0, keepdims=True).T
+
+
+def adam_epochs(
+    X: NDArray,
+    targets: NDArray,
+    width: int,
+    evaluate: Callable[[NDArray, NDArray, NDArray], LeakyIterate],
+    epochs: int,
+    seed: int,
+    deadline: Deadline,
+    is_enough: Callable[[int, NDArray], bool],
+) -> tuple[NDArray, int]:
+    """Weights (outputs, d, width) for standardised rows, averaged over the last epochs.
+
+    `targets` is (outputs, n). `is_enough` sees each epoch's average. Returns the epochs done too.
+    """
+    rng, (n, d) = np.random.default_rng(seed), X.shape
+    average = np.stack([_random_start(X, width, 1 / math.sqrt(width), rng) for _ in targets])
+    batch, rate = int(np.clip(n // 16, 16, 256)), _ADAM_STEP / (width * math.sqrt(d))
+
+    def gradient(flat: NDArray, rows: NDArray | None) -> NDArray:
+        own, signs = (X, targets) if rows is None else (X[rows], targets[:, rows])
+        layers = zip(flat.reshape(average.shape), signs, strict=True)
+        return np.concatenate([evaluate(W, own, y).gradient for W, y in layers], axis=None)
+
+    def after_epoch(epoch: int, flat: NDArray) -> bool:
+        average[:] += (flat.reshape(average.shape) - average) / max(_AVERAGED_SHARE * epoch, 1)
+        return is_enough(epoch, average)
+
+    recipe = Recipe("adam", rate, epochs, batch, "constant", is_compiled=False)
+    options: dict[str, Any] = {"n_rows": n, "rng": rng, "deadline": deadline}
+    return average, minimize(gradient, average.ravel(), recipe, callback=after_epoch, **options)[1]
 
 
 def max_margin(X: NDArray, signs: NDArray) -> NDArray | None:

@@ -32,8 +32,8 @@ class Link:
 
     @property
     def signs(self) -> NDArray:
-        """The hidden weights of a link of one feature, which are +1 and -1."""
-        return self.hidden_weights[0]
+        """The hidden weights: (m,) for a link of one feature, where they are +1 and -1."""
+        return self.hidden_weights[0] if len(self.hidden_weights) == 1 else self.hidden_weights
 
     def __call__(self, T: ArrayLike) -> NDArray:
         blocks = self._activations(np.asarray(T, dtype=np.float64))

@@ -35,8 +35,9 @@ class SingleIndexRegressor(
     ----------
     method : {"auto", "spherical", "normalized", "preconditioned"}, default="auto"
         "auto" whitens the rows and refits the neuron's activation at every step, so it suits any
-        link and any scaling of the columns. The others are the paper's. They train one ReLU neuron,
-        which finds only links that correlate positively with a ReLU.
+        link and any scaling of the columns. On few rows it shrinks the direction towards the
+        columns' long axes, as far as held-out rows favour. The others are the paper's. They train
+        one ReLU neuron, which finds only links that correlate positively with a ReLU.
     n_directions : int, default=1
         More than 1 gives a multi-index model, whose link takes all the projections together.
     init : {"auto", "random", "pca"}, default="auto"

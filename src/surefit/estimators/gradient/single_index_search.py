@@ -10,7 +10,9 @@ refits the link at every step. It runs L-BFGS on the whitened rows z, from sever
 
     minimise over unit columns of V:  min over g of  mean_i (g(V' z_i) - y_i)^2 / 2 + penalty(g)
 
-Neither problem is convex. Targets are standardised throughout.
+Where rows are few, it also follows a path of ridge penalties on the directions, which draw them
+towards the columns' long axes, and held-out rows choose. Neither problem is convex. Targets are
+standardised throughout.
 """
 
 from collections.abc import Iterator
@@ -34,6 +36,8 @@ _RANDOM_STARTS, _FINALISTS, _TRIAL_STEPS = 2, 2, 8
 _TRIAL_ROWS, _TRIAL_ROWS_PER_COLUMN = 8192, 100
 _EXPLAINED = 0.01  # Of the target's variance. No other start is tried once so little is left.
 _SLICES = 10
+_SHRINKAGES = 30.0, 3.0, 0.3, 0.03, 0.003  # Beside the mean squared error.
+_PLENTY = 30  # Rows for each entry of the directions, from which shrinking gains too little.
 _WAVES, _WAVE_STEPS, _WAVES_KEPT, _FREQUENCIES = 64, 30, 3, (1.5, 4.0)
 
 
@@ -63,6 +67,7 @@ class Directions:
     V: NDArray
     steps: int = 0
     loss: float = np.inf
+    shrinkage: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,9 +96,8 @@ class DirectionSearch:
             return self._find(white, y), None
 
         candidates, k = [self._find(part, y[kept])], min(self.n_directions, part.rank)
-        if k == 1 and self.init == "auto" and len(kept) < 5 * part.rank:
-            estimates = filter(np.any, _ridge_directions(part, y[kept]))
-            candidates += [Directions(unit_columns(estimate[:, None])) for estimate in estimates]
+        if self.init == "auto" and len(kept) < _PLENTY * k * part.rank:
+            candidates += self._shrunk(part, y[kept], candidates[0].V)
         Z_held, errors = (X[held] - part.mean) @ part.basis, []
         for found in candidates:
             V = np.linalg.qr(found.V)[0]
@@ -104,10 +108,22 @@ class DirectionSearch:
         chance = min(6 / n_held, 0.5)
         predicts = bool(errors[best] < (1 - chance) * np.sum((y[held] - y[kept].mean()) ** 2))
         V = white.loadings @ (part.basis @ candidates[best].V)
-        if best > 0:  # Descent on all the rows would undo the ridge's shrinkage.
-            return Directions(V), predicts
-        last = ProfileLoss(white.Z, y, k).descend(V, self.steps, self.deadline)
-        return Directions(last.V, max(candidates[0].steps, last.steps)), predicts
+        shrinkage, steps = candidates[best].shrinkage, candidates[best].steps
+        last = ProfileLoss(white.Z, y, k, shrinkage / white.variances)
+        found = last.descend(V, self.steps, self.deadline)
+        return Directions(found.V, max(steps, found.steps)), predicts
+
+    def _shrunk(self, white: Whitening, y: NDArray, found: NDArray) -> Iterator[Directions]:
+        """The directions at each penalty, from the longest axes and from those that were found."""
+        k, variances = found.shape[1], white.variances[:, None]
+        V = np.eye(white.rank, k)
+        for shrinkage in _SHRINKAGES:
+            starts = [V, found, (y @ white.Z)[:, None]][: 3 if k == 1 else 2]
+            starts[1:] = [each * variances / (variances + shrinkage) for each in starts[1:]]
+            profile = ProfileLoss(white.Z, y, k, shrinkage / white.variances)
+            best = self._best_descent(profile, list(filter(np.any, starts)))
+            V = best.V
+            yield Directions(V, best.steps, shrinkage=shrinkage)
 
     def _find(self, white: Whitening, y: NDArray) -> Directions:
         """One direction at a time, for the earlier ones' residuals, and then all together."""
@@ -201,10 +217,16 @@ def neuron_gradient(w: NDArray, X: NDArray, y: NDArray, variances: NDArray, meth
 
 
 class ProfileLoss:
-    """Half the penalised mean squared error of the best coarse link, given the directions."""
+    """Half the penalised mean squared error of the best coarse link, given the directions.
 
-    def __init__(self, Z: NDArray, y: NDArray, n_directions: int = 1) -> None:
+    `costs` (rank,) penalise the squares of the unit directions' entries.
+    """
+
+    def __init__(
+        self, Z: NDArray, y: NDArray, n_directions: int = 1, costs: NDArray | float = 0.0
+    ) -> None:
         self._Z, self._y, self._shape = Z, y, (Z.shape[1], n_directions)
+        self._costs = np.broadcast_to(np.reshape(costs, (-1, 1)), self._shape)
         count = 24 if n_directions == 1 else min(50 * n_directions, 400)
         self._link, self._curvature = _even_kinks(count, n_directions), 1.0
 
@@ -218,9 +240,10 @@ class ProfileLoss:
         residual = values - self._y
         self._curvature = float(np.vdot(slopes, slopes)) / slopes.size
         # The link is at its optimum, so its own change adds nothing to the gradient.
-        in_V = self._Z.T @ (slopes * residual[:, None]) / n
+        in_V = self._Z.T @ (slopes * residual[:, None]) / n + self._costs * V
         gradient = (in_V - V * (in_V * V).sum(axis=0)) / lengths
         penalty = _PROFILE_PENALTY * link.output_weights @ link.output_weights
+        penalty += n * np.vdot(self._costs * V, V)
         return float(residual @ residual + penalty) / (2 * n), gradient.ravel()
 
     def descend(self, start: NDArray, steps: int, deadline: Deadline) -> Directions:
@@ -229,7 +252,7 @@ class ProfileLoss:
         def precondition(gradient: NDArray) -> NDArray:
             # Once at the start and once a step. It makes the first step Gauss-Newton's.
             curvatures.append(max(self._curvature, 1e-12))
-            return gradient / curvatures[0]
+            return gradient / (curvatures[0] + self._costs.ravel())
 
         start = unit_columns(start.reshape(self._shape)).ravel()
         flat, loss = lbfgs(
@@ -294,11 +317,3 @@ def _fourier_starts(
         slope = (weighted @ cos) * imaginary - (weighted @ sin) * real
         V = unit_columns(power * frequencies * V + slope)
     yield from best.T[np.argsort(-best_powers)[:_WAVES_KEPT]]
-
-
-def _ridge_directions(white: Whitening, y: NDArray) -> Iterator[NDArray]:
-    """Ridge regressions on the standardised columns, for rows too few to fix a direction."""
-    spread = np.linalg.norm(white.loadings, axis=0)
-    variances = np.sum((white.loadings / np.where(spread > 0, spread, 1)) ** 2, axis=1)
-    for penalty in 0.01, 0.1, 1.0, 10.0:
-        yield (y @ white.Z) * variances / (variances + penalty)

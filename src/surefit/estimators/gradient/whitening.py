@@ -60,6 +60,12 @@ class Whitening:
     def rank(self) -> int:
         return self.Z.shape[1]
 
+    @property
+    def variances(self) -> NDArray:
+        """Of the standardised columns, along each axis of Z."""
+        spread = np.linalg.norm(self.loadings, axis=0)
+        return np.sum((self.loadings / np.where(spread > 0, spread, 1)) ** 2, axis=1)
+
     def without(self, V: NDArray) -> tuple["Whitening", NDArray]:
         """The part that is uncorrelated with `Z @ V`, and its axes in these coordinates."""
         if not V.shape[1]:
@@ -106,6 +112,13 @@ class ShrunkWhitening:
             shrunk = (1 - shrinkage) * variances + shrinkage
             stretch, variances = shrunk**-0.5 - 1, variances / shrunk
         return cls(centre, scale * np.sqrt(d / (variances.sum() or d)), axes, stretch)
+
+    @classmethod
+    def by_channel(cls, X: NDArray, channels: int) -> Self:
+        """For images, all of whose pixels must be treated alike."""
+        d = X.shape[1]
+        centre, scale = centres_and_scales(X.reshape(-1, channels))
+        return cls(np.resize(centre, d), np.resize(scale, d), np.zeros((d, 0)), np.zeros(0))
 
     def __call__(self, X: NDArray) -> NDArray:
         Z = X - self.centre

@@ -50,6 +50,7 @@ from surefit.io.model_file.certificate import certificate_record, read_certifica
 from surefit.io.model_file.container import pack, reporting_damage, unpack
 from surefit.io.model_file.predictor import in_current_format, predictor_record, read_predictor
 from surefit.io.model_file.values import LABELS, parameters_record, read_parameters
+from surefit.networks.patches import PATCHES
 from surefit.solvers.low_rank import LowRank
 
 _Class = TypeVar("_Class", bound=type[ConvexEstimator])
@@ -255,6 +256,12 @@ def _read_convex(record: Record) -> Any:
 
 # Gradient-trained estimators. A function checks their fields, and builds the network from them.
 
+_OFFSETS = Field(
+    lambda value: value if np.ndim(value) else float(value),
+    lambda record, key, sizes: (tensor("learned") if "learned" in sizes else NUMBER).read(
+        record, key, sizes
+    ),
+)
 _LAYERWISE = {
     "whitening": nested(
         ShrunkWhitening,
@@ -263,20 +270,24 @@ _LAYERWISE = {
         axes=tensor("d", "k"),
         stretch=tensor("k"),
     ).at("network_.whitening"),
-    "units": tensor("m", "d", dtype=np.float32).at("network_.first_layer.units"),
+    "units": tensor("units", "inputs", dtype=np.float32).at("network_.first_layer.units"),
     "infinite": FLAG.at("network_.first_layer.infinite"),
+    "patches": optional(PATCHES).at("network_.first_layer.patches"),
     "activation": TEXT.at("activation_"),
-    "feature_weights": tensor("m").at("network_.feature_weights"),
-    "feature_offset": NUMBER.at("network_.feature_offset"),
+    "feature_weights": tensor_of_either(("m",), ("m", "learned")).at("network_.feature_weights"),
+    "feature_offset": _OFFSETS.at("network_.feature_offset"),
     "link": nested(
-        lambda signs, biases, weights, intercept: Link(signs[None], biases, weights, intercept),
-        signs=tensor("hinges"),
+        lambda signs, biases, weights, intercept: Link(
+            np.atleast_2d(signs), biases, weights, intercept
+        ),
+        signs=tensor_of_either(("hinges",), ("learned", "hinges")),
         biases=tensor("hinges").at("hidden_bias"),
         weights=tensor("hinges").at("output_weights"),
         intercept=NUMBER,
     ).at("network_.link"),
     "alpha": NUMBER.at("alpha_"),
     "validation_score": NUMBER.at("validation_score_"),
+    "n_steps": COUNT.at("n_steps_"),
 }
 _LEAKY = {
     "hidden_weights": tensor("c", "d", "m").at("network_.hidden_weights"),
@@ -303,7 +314,12 @@ _SINGLE_INDEX = {
 def _build_layerwise(model: Any, v: dict[str, Any]) -> None:
     require(len(v["units"]), "the first layer is empty")
     require(v["activation"] in ACTIVATIONS, "the activation is unknown")
-    layer = FrozenLayer(v["units"], v["infinite"])
+    layer, patches = FrozenLayer(v["units"], v["infinite"], v["patches"]), v["patches"]
+    d, learned = model.n_features_in_, v["feature_weights"].shape[1:]
+    require(not patches or (patches.n_features == d and not layer.infinite), "no image fits")
+    require(layer.units.shape[1] == (patches.n_pixels if patches else d), "units has a wrong shape")
+    require(len(v["feature_weights"]) == layer.n_outputs, "feature_weights has a wrong shape")
+    require(learned == v["link"].signs.shape[:-1] != (0,), "the link does not fit the features")
     model.network_ = LayerwiseNetwork(
         v["whitening"], layer, v["activation"], v["feature_weights"], v["feature_offset"], v["link"]
     )
@@ -343,6 +359,8 @@ def _gradient_record(model: Any, *, proof: bool) -> Record:
 
 def _read_gradient(record: Record) -> Any:
     model, (fields, build) = _read_common(record, GradientEstimator), _RECORDS[record["estimator"]]
+    if fields is _LAYERWISE:
+        record = {"patches": None, "n_steps": model.n_steps} | record
     build(model, _read_attributes(model, fields, record))
     return model
 
