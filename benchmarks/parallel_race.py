@@ -25,6 +25,10 @@ _GRID = [
     (256, 0.3, "adam", 0.02, 1024),
     (256, 0.1, "adam", 0.01, 512),
     (256, 1.0, "adam", 0.01, 512),
+    (256, 0.3, "orthogonal", 0.02, 1024),
+    (256, 0.3, "orthogonal", 0.04, 1024),
+    (192, 0.3, "orthogonal", 0.04, 1024),
+    (256, 0.3, "orthogonal", 0.04, 2048),
     (256, 0.3, "momentum", 0.3, 256),
     (256, 0.3, "sgd", 1.0, 256),
     (100, 0.3, "lbfgs", None, None),
@@ -60,7 +64,7 @@ def baseline(task: Task, budget: float) -> tuple[float, tuple[Any, ...], int]:
     return target, settings, enough
 
 
-def convex_run(task: Task, y: Any, target: float, seed: int, max_time: float) -> float:
+def surefit_run(task: Task, y: Any, target: float, seed: int, max_time: float) -> float:
     model = surefit.ParallelReLUClassifier(task.alpha, max_time=max_time, random_state=seed)
     memory = PeakMemory()
     model.fit(task.X, y)
@@ -87,7 +91,7 @@ def main() -> None:
         # In turns, so that a change in the machine's speed touches both.
         for seed in range(3):
             theirs = gradient_run(task, settings, epochs)[1]
-            times.append((theirs, convex_run(task, y, target, seed, 2 * options.budget)))
+            times.append((theirs, surefit_run(task, y, target, seed, 2 * options.budget)))
     theirs, ours = np.median(times, axis=0)
     print(f"To {target:.5f}, by {settings} in {epochs} epochs: {np.round(times, 1).tolist()}")
     print(f"Medians: {theirs:.1f} s against surefit's {ours:.1f} s, {theirs / ours:.2f} times")

@@ -36,3 +36,20 @@ def test_make_benign_returns_the_truth(noise):
 def test_make_benign_names_a_bad_argument(options):
     with pytest.raises(InputError, match=next(iter(options))):
         make_benign(**options)
+
+
+def test_several_directions_are_uncorrelated_features_of_unit_variance():
+    X, y, truth = make_spiked(
+        20_000, n_directions=3, alignment=0.6, link="hermite1", random_state=0
+    )
+    np.testing.assert_allclose(np.cov(truth.feature.T), np.eye(3), atol=0.03)
+    np.testing.assert_allclose(np.cov(X.T), truth.covariance, atol=0.02)
+    np.testing.assert_allclose(y, truth.feature.sum(axis=1) / np.sqrt(3))
+    assert truth.overlap(np.triu(np.ones((3, 3))) @ truth.direction) == pytest.approx(1)
+    assert truth.overlap(truth.direction[[0, 1, 1]]) == 0
+
+
+def test_several_classes_each_have_a_column_and_flip_to_another():
+    X, y, truth = make_benign(90, n_classes=3, n_flipped=20, gamma=0.25, random_state=0)
+    np.testing.assert_array_equal(X[:, :3], 0.5 * np.eye(3)[truth.clean_labels])
+    assert np.sum(y != truth.clean_labels) == 20 and set(y) == {0, 1, 2}

@@ -45,6 +45,12 @@ def test_a_claim_fails_when_its_training_rows_are_broken(monkeypatch):
     assert noise_verdicts() == [False, True]
 
 
+@pytest.mark.parametrize(("stop", "error"), [("loss", 0.034), ("errors", 0.005)])
+def test_the_error_matches_an_independent_prototype(stop, error):
+    errors = [trial(seed=seed, stop=stop, width=4)["error"] for seed in range(6)]
+    assert np.mean(errors) == pytest.approx(error, abs=np.std(errors))
+
+
 def test_the_shared_test_rows_give_the_error_of_fresh_ones():
     X, y, _ = make_benign(30, n_features=40, n_flipped=3, gamma=0.03, random_state=0)
     fresh, labels, _ = make_benign(20_000, n_features=40, gamma=0.03, random_state=1)

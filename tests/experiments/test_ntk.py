@@ -30,15 +30,9 @@ def test_the_figure_is_drawn(name):
 @pytest.mark.parametrize(
     ("name", "words", "broken"),
     [
-        ("cones", "every known", {"known": lambda t: 1.0001 * t.known}),
-        ("cones", "meet", {"lower": 0.0}),
-        ("equivalence", "infinite-width spectrum", {"cones_spectrum_error": 1e-8}),
-        ("equivalence", "random gates do not", {"random_spectrum_error": 0.0}),
-        ("cube", "Four chosen", {"correct": 7}),
-        ("cube", "all the same", {"infinite_margin": 0.01}),
+        ("cube", "has no margin", {"infinite_margin": 0.01}),
         ("cube", "No trained", {"correct": 8}),
         ("bounds", "doubling", {"gap": 0.1}),
-        ("bounds", "Neither", {"lower": lambda t: 1.001 * t.upper}),
         ("width-margin", "Hoeffding", {"fixed": lambda t: t.fixed.where(t.rows > 8)}),
         ("width-eigenvalue", "Chernoff", {"width": np.nan}),
         ("twins", "stays closer", {"largest_distance": 0.1}),
@@ -50,6 +44,16 @@ def test_the_figure_is_drawn(name):
 def test_a_claim_holds_until_its_numbers_are_broken(name, words, broken):
     assert holds(BY_NAME[name], words, table(name))
     assert not holds(BY_NAME[name], words, table(name).assign(**broken))
+
+
+def test_what_is_true_by_construction():
+    cones, spectra, cube, bounds = map(table, ("cones", "equivalence", "cube", "bounds"))
+    assert (cones.lower - 1e-6 <= cones.known).all() and (cones.known <= cones.upper + 1e-6).all()
+    assert (cones.upper - cones.lower <= 1e-6).all()
+    assert spectra.cones_spectrum_error.max() <= 1e-10 < 1e-3 < spectra.random_spectrum_error.min()
+    assert cube[cube.model == "chosen gates"].correct.tolist() == [8]
+    assert bounds.lower.max() <= bounds.upper.min()
+    assert bounds[bounds.method == "auto"].gap.max() <= 1e-6
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ SMALLER = {
     "spirals": lambda each: replaced(each, {"steps": 30}) if each["alpha"] == 1e-3 else None,
     "sparsity": lambda each: each | {"rows": 5},
     "low-rank": lambda each: each | {"rows": 20, "features": 2},
-    "scaling": lambda each: each | {"rows": 4 if each["rows"] > 200 else 3, "varied": ""},
+    "scaling": lambda each: each | {"series": "", "rows": 3, "features": 2, "rank": 1},
 }
 
 
@@ -38,13 +38,10 @@ def test_the_figure_is_drawn(name):
 @pytest.mark.parametrize(
     ("name", "words", "broken"),
     [
-        ("toy", "proved", {"scope": "patterns"}),
         ("toy", "No gradient run", {"lower_bound": lambda t: 10 * t.lower_bound}),
         ("toy", "With 16", {"objective": lambda t: t.groupby("task").objective.transform("min")}),
         ("spirals", "separates", {"test_accuracy": 0.5}),
         ("spirals", "ahead of two", {"test_accuracy": 1.0}),
-        ("low-rank", "all proved", {"lower_bound_at_rank": 0.0}),
-        ("low-rank", "never beats", {"objective": 0.0}),
         ("low-rank", "delta", {"delta": 1e-9}),
     ],
 )
@@ -53,19 +50,28 @@ def test_a_claim_holds_until_its_numbers_are_broken(name, words, broken):
     assert not holds(BY_NAME[name], words, table(name).assign(**broken))
 
 
-@pytest.mark.parametrize("words", ["fewer", "plus one"])
-def test_counts_that_rise_with_alpha_and_past_the_rows_fail(words):
-    sparsity, numbers = BY_NAME["sparsity"], table("sparsity").assign(rows=5)
-    assert holds(sparsity, words, numbers.assign(subnetworks_in_use=[0, 1, 3, 6, 6]))
-    assert not holds(sparsity, words, numbers.assign(subnetworks_in_use=[7, 6, 5, 4, 3]))
+def test_what_the_claims_take_for_granted():
+    toy, sparse, ranks = (table(name) for name in ("toy", "sparsity", "low-rank"))
+    optima = toy[toy.method == "convex"]
+    assert (optima.scope == "global").all() and (optima.gap <= 1e-4).all()
+    assert (sparse.subnetworks_in_use <= 5 + 1).all()
+    assert (ranks.full_lower_bound >= (1 - 1e-4) * ranks.full_objective).all()
+    assert (ranks.objective >= ranks.full_lower_bound).all()
 
 
-@pytest.mark.parametrize("size", ["rows", "features", "m1", "m2"])
-def test_a_steep_time_fails(size):
-    assert holds(BY_NAME["scaling"], size, table("scaling").assign(seconds=1.0))
-    assert not holds(
-        BY_NAME["scaling"], size, table("scaling").assign(seconds=lambda t: t[size] ** 4.0)
-    )
+def test_counts_that_rise_with_alpha_fail():
+    sparsity, numbers = BY_NAME["sparsity"], table("sparsity")
+    assert holds(sparsity, "fewer", numbers.assign(subnetworks_in_use=[0, 1, 3, 6, 6]))
+    assert not holds(sparsity, "fewer", numbers.assign(subnetworks_in_use=[7, 6, 5, 4, 3]))
+
+
+@pytest.mark.parametrize("words", ["rows^6", "rows^3", "features^3"])
+def test_an_exponential_time_or_an_unproved_fit_fails(words):
+    scaling, numbers = BY_NAME["scaling"], table("scaling")
+    size = numbers[words[:-2]]
+    assert holds(scaling, words, numbers.assign(seconds=size**2.0))
+    assert not holds(scaling, words, numbers.assign(seconds=2.0**size))
+    assert not holds(scaling, words, numbers.assign(seconds=1.0, status="time_limit"))
 
 
 def test_the_test_rows_choose_nothing():
@@ -96,4 +102,4 @@ def test_settings_are_chosen_on_validation_images_and_beat_a_linear_model(tmp_pa
     outcome = reproduce(["path-regularization"], tmp_path / "out", **arguments)
     assert outcome.claims[0]["measured"] > 0.2
     table = outcome.files[0].read_text()
-    assert (table.count(",validation,"), table.count(",test,")) == (18, 18)
+    assert (table.count(",validation,"), table.count(",test,")) == (24, 24)

@@ -32,7 +32,7 @@ def test_a_bounded_link_starts_at_its_degree_with_the_sign_of_a_relu(degree):
 
 
 def shrink(each):
-    tiny = {"rows": 64, "seeds": 1, "updates": 1, "starts": 20}
+    tiny = {"rows": 64, "seeds": 1, "updates": 1, "starts": 20, "directions": 1}
     return None if each.get("seed") else replaced(each, tiny)
 
 
@@ -52,6 +52,12 @@ def test_steady_steps_keep_what_a_spike_gives_the_start():
         for spike in (0, 1000)
     )
     assert without <= 3 and given >= 6
+
+
+def test_a_random_start_has_the_exponent_of_its_phase():
+    table = pd.DataFrame(recovery._slopes(0.25, 2000, 0)).query("sizes == 'large'")
+    assert table.phase.nunique() == 3
+    np.testing.assert_allclose(table.slope, table.predicted, atol=0.05)
 
 
 def test_three_numbers_stand_for_a_whole_start():

@@ -9,11 +9,18 @@ from sklearn.kernel_ridge import KernelRidge
 
 from surefit.datasets import make_hierarchical
 from surefit.experiments.three_layer import EXPERIMENTS
-from surefit.experiments.three_layer.methods import RBF, kernel_ridge, rbf, three_layer_ntk, tuned
+from surefit.experiments.three_layer.methods import (
+    RBF,
+    kernel_ridge,
+    layerwise,
+    rbf,
+    three_layer_ntk,
+    tuned,
+)
 
 BY_NAME = named(EXPERIMENTS)
-TINY = {"n": 64, "d": 3, "n_random_features": 32, "width": 8, "updates": 1, "n_steps": 2, "seed": 0}
-TINY |= {"ridge": 0.1, "shape": 1.0, "decay": 0.1, "rate": 0.01}
+TINY = {"n": 64, "d": 4, "n_random_features": 32, "width": 8, "updates": 1, "n_steps": 2, "seed": 0}
+TINY |= {"ridge": 0.1, "shape": 1.0, "decay": 0.1, "rate": 0.01, "image_shape": (2, 2)}
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
@@ -27,6 +34,16 @@ def test_the_figure_is_drawn_and_the_claims_can_fail(name):
     assert all(np.isfinite(claim.measured) for claim in BY_NAME[name].judge(table))
     broken = table.assign(error=np.nan, correlation=0.0, chosen="cubic")
     assert not any(claim.holds for claim in BY_NAME[name].judge(broken))
+
+
+@pytest.mark.parametrize(
+    ("degree", "d", "n", "correlation", "error"),
+    [(1, 64, 4096, 0.98, 0.084), (2, 16, 8192, 0.97, 0.094)],
+)
+def test_one_step_matches_an_independent_prototype(degree, d, n, correlation, error):
+    runs = DataFrame([layerwise(degree, d, n, seed) for seed in range(3)]).median(numeric_only=True)
+    assert runs.correlation >= correlation - 0.01
+    assert runs.error == pytest.approx(error, rel=0.2)
 
 
 def test_tuning_follows_the_validation_rows_to_the_end_of_a_range():

@@ -28,7 +28,7 @@ class BenignTruth:
     Attributes
     ----------
     direction : ndarray
-        The signal's unit direction.
+        The signal's unit direction, or a row for each class if there are more than two.
     clean_labels : ndarray
         The labels before the flips.
 
@@ -47,6 +47,7 @@ def make_benign(
     *,
     n_features: int = 300,
     n_flipped: int = 0,
+    n_classes: int = 2,
     gamma: float = 0.05,
     noise: str = "gaussian",
     random_state: int | np.random.RandomState | None = None,
@@ -64,6 +65,9 @@ def make_benign(
         The number of columns.
     n_flipped : int
         How many labels are then flipped.
+    n_classes : int
+        With more than two, the labels count from 0, class j has `sqrt(gamma)` in column j and 0 in
+        the other classes' columns, and a label flips to any other.
     gamma : float
         The signal's share of a row's squared length.
     noise : {"gaussian", "rademacher", "uniform", "laplace", "student"}
@@ -89,11 +93,16 @@ def make_benign(
         raise InputError(f"n_flipped={n_flipped} is more than n_samples={n_samples}. Lower it.")
     check_number("gamma", gamma, 0, 1)
     check_choice("noise", noise, _NOISES)
+    if check_count("n_classes", n_classes, 2) > max(n_features, 2):
+        raise InputError(f"n_classes={n_classes} needs as many features. Raise n_features.")
     random = as_random_state(random_state)
-    clean = 2 * random.randint(2, size=n_samples).astype(np.int64) - 1
+    clean = random.randint(n_classes, size=n_samples).astype(np.int64)
     X = _NOISES[noise](random, (n_samples, n_features))
     X *= math.sqrt((1 - gamma) / n_features)
-    X[:, 0] = math.sqrt(gamma) * clean
-    y = clean.copy()
-    y[random.permutation(n_samples)[:n_flipped]] *= -1
-    return X, y, BenignTruth(np.eye(1, n_features)[0], clean)
+    y, flipped = clean.copy(), random.permutation(n_samples)[:n_flipped]
+    y[flipped] = (y[flipped] + random.randint(1, n_classes, size=n_flipped)) % n_classes
+    if n_classes > 2:
+        X[:, :n_classes] = math.sqrt(gamma) * np.eye(n_classes)[clean]
+        return X, y, BenignTruth(np.eye(n_classes, n_features), clean)
+    X[:, 0] = math.sqrt(gamma) * (2 * clean - 1)
+    return X, 2 * y - 1, BenignTruth(np.eye(1, n_features)[0], 2 * clean - 1)

@@ -1,4 +1,4 @@
-"""Gaussian rows with one long axis, and a target that depends on one direction."""
+"""Gaussian rows with a few long axes, and a target that depends on as many directions."""
 
 import math
 import re
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.linalg import orth
 
 from surefit.core.runtime.arguments import check_count, check_number
 from surefit.core.runtime.errors import InputError
@@ -20,7 +21,7 @@ class SpikedTruth:
     Attributes
     ----------
     direction, spike_direction : ndarray
-        The unit vectors u and theta.
+        The unit vectors u and theta, or a row for each of several.
     spike : float
         The spike's size.
     feature : ndarray
@@ -43,21 +44,29 @@ class SpikedTruth:
     @property
     def covariance(self) -> NDArray[np.float64]:
         """The rows' covariance, S."""
-        theta = self.spike_direction
-        return (np.eye(len(theta)) + self.spike * np.outer(theta, theta)) / (1 + self.spike)
+        theta = np.atleast_2d(self.spike_direction)
+        return (np.eye(theta.shape[1]) + self.spike * theta.T @ theta) / (1 + self.spike)
 
     def overlap(self, direction: ArrayLike) -> float:
-        """The whitened overlap: the absolute correlation of `direction . x` with the feature."""
-        pair = np.array([direction, self.direction], dtype=float)
-        along = pair @ self.spike_direction
-        gram = pair @ pair.T + self.spike * np.outer(along, along)
-        return float(abs(gram[0, 1]) / np.sqrt(gram[0, 0] * gram[1, 1])) if gram[0, 0] else 0.0
+        """The whitened overlap: the absolute correlation of `direction . x` with the feature.
+
+        For several directions, as rows, it is that of the mix of features which they fit worst.
+        """
+        theta, stretch = np.atleast_2d(self.spike_direction), math.sqrt(1 + self.spike) - 1
+        found, true = (
+            orth((rows + stretch * rows @ theta.T @ theta).T)
+            for rows in (np.atleast_2d(direction), np.atleast_2d(self.direction))
+        )
+        if found.shape[1] < true.shape[1]:
+            return 0.0
+        return float(np.linalg.svd(found.T @ true, compute_uv=False).min())
 
 
 def make_spiked(
     n_samples: int = 1000,
     *,
     n_features: int = 32,
+    n_directions: int = 1,
     spike: float = 8.0,
     alignment: float = 1.0,
     link: str | Callable[[NDArray], ArrayLike] = "-hermite4",
@@ -75,6 +84,9 @@ def make_spiked(
         The number of rows.
     n_features : int
         The number of columns.
+    n_directions : int
+        With k of them, there are k orthogonal pairs of u and theta, and y is the sum of the link of
+        each, over `sqrt(k)`.
     spike : float
         The extra variance along theta.
     alignment : float
@@ -100,22 +112,25 @@ def make_spiked(
     ((200, 8), True)
     """
     check_count("n_samples", n_samples)
-    check_count("n_features", n_features, 2)
+    k = check_count("n_directions", n_directions)
+    check_count("n_features", n_features, 2 * k)
     check_number("spike", spike)
     check_number("noise", noise)
     check_number("alignment", alignment, -1, 1)
     function = link if callable(link) else _hermite(link)
     random = as_random_state(random_state)
-    axes, triangle = np.linalg.qr(random.standard_normal((n_features, 2)))
-    theta, across = (axes * np.sign(np.diag(triangle))).T
+    axes, triangle = np.linalg.qr(random.standard_normal((n_features, 2 * k)))
+    theta, across = np.split((axes * np.sign(np.diag(triangle))).T, 2)
     u = alignment * theta + math.sqrt(1 - alignment**2) * across
 
     X = random.standard_normal((n_samples, n_features))
     shrink = 1 / math.sqrt(1 + spike)
-    X = shrink * X + np.outer((1 - shrink) * (X @ theta), theta)
-    feature = X @ u / (shrink * math.sqrt(1 + spike * alignment**2))
-    y = apply_link(function, feature) + noise * random.standard_normal(n_samples)
-    return X, y, SpikedTruth(u, theta, float(spike), feature)
+    X = shrink * X + (1 - shrink) * (X @ theta.T) @ theta
+    features = X @ u.T / (shrink * math.sqrt(1 + spike * alignment**2))
+    y = sum(apply_link(function, each) for each in features.T) / math.sqrt(k)
+    y += noise * random.standard_normal(n_samples)
+    own = 0 if k == 1 else slice(None)
+    return X, np.asarray(y), SpikedTruth(u[own], theta[own], float(spike), features[:, own])
 
 
 def _hermite(name: str) -> Callable[[NDArray], NDArray]:

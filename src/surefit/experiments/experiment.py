@@ -90,6 +90,11 @@ class Experiment:
     needs_data: bool = False
 
 
+def no_claims(table: DataFrame) -> Iterable[Claim]:
+    """The judge of an experiment that only illustrates what is true by construction."""
+    return ()
+
+
 def log_log_slope(table: DataFrame, x: str, y: str) -> float:
     """Through the medians over seeds. NaN if one is missing or not positive, so its claim fails."""
     medians = table.groupby(x)[y].agg(lambda values: values.median(skipna=False))

@@ -19,8 +19,9 @@ from surefit.core.losses import LOSSES, Loss
 from surefit.core.rows.arrays import aligned_zeros
 from surefit.core.runtime.arguments import check_choice
 from surefit.core.runtime.deadline import Deadline
-from surefit.solvers.descent.first_order import Recipe, minimize
+from surefit.solvers.descent.first_order import OrthogonalMomentum, Recipe, Update, minimize
 from surefit.solvers.descent.lbfgs import lbfgs
+from surefit.solvers.growth.minibatch import INTERCEPT_RATE, STEP_SHARES
 
 _BLOCK_ENTRIES = 2**18  # Activations in a block: about what a core's own cache holds.
 _FEWEST_BLOCK_ROWS = 256  # Below this, BLAS spends its time repacking the weights.
@@ -160,6 +161,20 @@ class GradientModel(ABC):
                 self._total += self._addend
         return value / n + self._penalise(weights, self._total_parts), self._total
 
+    def orthogonal_update(self, top_rate: float) -> Update:
+        """The steps of surefit's own minibatch rounds, for a schedule that peaks at `top_rate`."""
+        *layers, _ = self._shapes
+        momenta = [OrthogonalMomentum((shape[0], math.prod(shape[1:]))) for shape in layers]
+        first, later = STEP_SHARES
+
+        def update(x: NDArray, gradient: NDArray, rate: float, count: int) -> None:
+            weights, slopes = self._parts(x), self._parts(gradient)
+            for at, momentum in enumerate(momenta):
+                momentum.move(weights[at], slopes[at], rate * (later / first if at else 1.0))
+            weights[-1] -= INTERCEPT_RATE * rate / top_rate * slopes[-1]
+
+        return update
+
     def _blocks(self, rows: NDArray | None, n: int) -> Iterator[tuple[NDArray, NDArray]]:
         # A minibatch a little over one block is not worth splitting.
         step = n if 2 * n <= 3 * self._block_rows else self._block_rows
@@ -232,7 +247,7 @@ class _Spent(Exception):
 def train(
     model: GradientModel, recipe: Recipe, *, seed: int, snapshots: Collection[int] = ()
 ) -> Run:
-    """Train by SGD, momentum or Adam, from a random start.
+    """Train by SGD, momentum, Adam or orthogonalised momentum, from a random start.
 
     Parameters
     ----------
@@ -268,7 +283,10 @@ def train(
         return model.evaluate(x, rows)[1]
 
     start, n = model.start(rng), len(model.task.X)
-    x, epochs = minimize(gradient, start, recipe, n_rows=n, rng=rng, deadline=clock, callback=keep)
+    update = model.orthogonal_update(recipe.rate) if recipe.method == "orthogonal" else None
+    x, epochs = minimize(
+        gradient, start, recipe, n_rows=n, rng=rng, deadline=clock, callback=keep, update=update
+    )
     return Run(model.network(x), epochs, clock.elapsed, tuple(kept))
 
 

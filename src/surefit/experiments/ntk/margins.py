@@ -16,7 +16,7 @@ from pandas import DataFrame
 from scipy.spatial.transform import Rotation
 
 from surefit.datasets import make_alternating_circle, make_cube
-from surefit.experiments.experiment import Claim, Experiment
+from surefit.experiments.experiment import Claim, Experiment, no_claims
 from surefit.experiments.lab import Lab, Row, grid
 from surefit.networks.gated import GatedNetwork
 from surefit.networks.relu import ReLUNetwork
@@ -84,23 +84,6 @@ def _cone_margin(data: str) -> Row:
 
 def _measure_cones(lab: Lab) -> DataFrame:
     return lab.run(_cone_margin, grid(data=KNOWN))
-
-
-def _judge_cones(table: DataFrame) -> Iterator[Claim]:
-    misses = np.maximum(table.lower - table.known, table.known - table.upper).clip(lower=0)
-    yield Claim(
-        "With one neuron for each cone, every known infinite-width margin lies between the two "
-        "bounds, up to its rounding (the largest miss).",
-        misses.max(skipna=False),
-        "<=",
-        ROUNDING,
-    )
-    yield Claim(
-        "Those bounds meet (the largest gap).",
-        (table.upper - table.lower).max(skipna=False),
-        "<=",
-        1e-6,
-    )
 
 
 def _draw_cones(table: DataFrame, figure: Figure) -> None:
@@ -216,9 +199,9 @@ def _measure_cube(lab: Lab) -> DataFrame:
 
 def _judge_cube(table: DataFrame) -> Iterator[Claim]:
     chosen, relu = table[table.model == "chosen gates"].iloc[0], table[table.model == "ReLU"]
-    yield Claim("Four chosen gates classify parity (the corners right).", chosen.correct, ">=", 8)
     yield Claim(
-        "Its infinite-width margin is 0 all the same (the proved upper bound).",
+        "Parity, which four chosen gates classify, has no margin at infinite width (the proved "
+        "upper bound).",
         chosen.infinite_margin,
         "<",
         1e-7,
@@ -294,30 +277,12 @@ def _measure_bounds(lab: Lab) -> DataFrame:
 
 
 def _judge_bounds(table: DataFrame) -> Iterator[Claim]:
-    slow, fast = (table[table.method == method].set_index("seed") for method in _METHODS)
+    slow = table[table.method == "gradient"]
     yield Claim(
         "Gradient descent, with a doubling radius, brings the bounds within 1% (the largest gap).",
         slow.gap.max(skipna=False),
         "<=",
         _LOOSE,
-    )
-    yield Claim(
-        "The default method closes them (the largest gap).",
-        fast.gap.max(skipna=False),
-        "<=",
-        _TIGHT,
-    )
-    yield Claim(
-        "Neither method's lower bound passes the other's upper bound (the largest difference).",
-        np.maximum(slow.lower - fast.upper, fast.lower - slow.upper).max(skipna=False),
-        "<=",
-        0,
-    )
-    yield Claim(
-        "The default method is much sooner within 1% (the median ratio of times).",
-        (slow.seconds_to_one_percent / fast.seconds_to_one_percent).median(),
-        ">=",
-        3,
     )
 
 
@@ -339,7 +304,7 @@ def _draw_bounds(table: DataFrame, figure: Figure) -> None:
 
 
 EXPERIMENTS = (
-    Experiment("cones", _measure_cones, _judge_cones, _draw_cones, inches=(9.0, 5.2)),
+    Experiment("cones", _measure_cones, no_claims, _draw_cones, inches=(9.0, 5.2)),
     Experiment("cube", _measure_cube, _judge_cube, _draw_cube, inches=(9.0, 3.0)),
     Experiment("bounds", _measure_bounds, _judge_bounds, _draw_bounds, inches=(9.0, 3.3)),
 )

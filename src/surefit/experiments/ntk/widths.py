@@ -56,18 +56,6 @@ def _measure_equivalence(lab: Lab) -> DataFrame:
 
 
 def _judge_equivalence(table: DataFrame) -> Iterator[Claim]:
-    yield Claim(
-        "One neuron for each cone gives the infinite-width spectrum (the largest error).",
-        table.cones_spectrum_error.max(skipna=False),
-        "<=",
-        1e-10,
-    )
-    yield Claim(
-        "As many random gates do not (the least error, over the seeds).",
-        table.random_spectrum_error.min(skipna=False),
-        ">=",
-        1e-3,
-    )
     table = table.assign(error=(table.ratio - 1).abs())
     yield Claim(
         "The margins of ever wider random networks approach that of the cones (the log-log slope "

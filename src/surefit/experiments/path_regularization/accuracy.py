@@ -1,4 +1,4 @@
-"""Test accuracy of the convex program, beside tuned gradient methods."""
+"""Test accuracy of path-regularised networks, beside tuned gradient methods."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -55,7 +55,7 @@ def _scores(task: Task, network: Scorable, seed: int) -> Row:
     return row | {"objective": task.objective(network)}
 
 
-def _convex(alpha: float, seed: int) -> Row:
+def _grown(alpha: float, seed: int) -> Row:
     model = ParallelReLUClassifier(alpha, certify="neurons", random_state=seed)
     model.fit(*_rows("train", seed))
     scores = _scores(_task(alpha, seed), model.network_, seed)
@@ -72,9 +72,9 @@ def _measure_spirals(lab: Lab) -> DataFrame:
     if lab.quick:
         alphas, rates, steps, seeds = [1e-3, 1e-4], [0.03, 0.1], 1000, 3
     shared = {"alpha": alphas, "seed": range(seeds)}
-    convex = lab.run(_convex, grid(**shared))
+    grown = lab.run(_grown, grid(**shared))
     others = lab.run(_gradient, grid(model=_WIDTHS, rate=rates, steps=steps, **shared))
-    return pd.concat([convex, others], ignore_index=True)
+    return pd.concat([grown, others], ignore_index=True)
 
 
 def _chosen(table: DataFrame) -> DataFrame:
@@ -118,13 +118,21 @@ def _draw_spirals(table: DataFrame, figure: Figure) -> None:
         )
 
 
-# Images: the convex program against gradient methods on the same network, and a linear model.
-# Each method's settings are chosen on a validation split. It is then refitted on all training
-# images, and only those fits see the test images.
+# Images: the paper's convex program on sampled patterns, against gradient methods and a linear
+# model. Each method's settings are chosen on a validation split. It is then refitted on all
+# training images, and only those fits see the test images. surefit's default is shown too, but no
+# claim rests on it: on this many rows, its first rounds are gradient training.
 
 N_COMPONENTS = 128
-_CONVEX, _LINEAR = "convex", "linear"
-_RATES = {"adam": [0.003, 0.01], "momentum": [0.1, 0.3], "sgd": [0.3, 1.0], "lbfgs": [0.0]}
+_CONVEX, _GROWN, _LINEAR = "convex, sampled patterns", "reseeded minibatch rounds", "linear"
+_RATES = {
+    "orthogonal": [0.015, 0.04],
+    "adam": [0.003, 0.01],
+    "momentum": [0.1, 0.3],
+    "sgd": [0.3, 1.0],
+    "lbfgs": [0.0],
+}
+_SAMPLED_PATTERNS = 40
 _VALIDATION_SHARE = 1 / 6
 _QUICK_ROWS = 3000
 
@@ -156,10 +164,13 @@ def _classify_images(
     if model == _LINEAR:
         linear = LogisticRegression(C=1 / (alpha * len(X)), max_iter=300).fit(X, y)
         return {"accuracy": linear.score(unseen, answers)}
-    if model == _CONVEX:
-        convex = ParallelReLUClassifier(alpha, certify="neurons", tol=0.01, max_iter=2)
-        convex.set_params(random_state=seed).fit(X, y)
-        return fit_summary(convex) | {"accuracy": convex.score(unseen, answers)}
+    if model in (_CONVEX, _GROWN):
+        ours = ParallelReLUClassifier(alpha, tol=0.01, random_state=seed)
+        if model == _CONVEX:
+            ours.set_params(gated=True, patterns=8 if quick else _SAMPLED_PATTERNS)
+        else:
+            ours.set_params(certify="neurons", max_iter=2)
+        return fit_summary(ours.fit(X, y)) | {"accuracy": ours.score(unseen, answers)}
     task = Task.of(X, y, alpha=alpha, loss="log_loss")
     network = ParallelModel(task, 32 if quick else 256, scale=0.3)
     if model == "lbfgs":
@@ -173,7 +184,7 @@ def _classify_images(
 def _measure_images(lab: Lab) -> DataFrame:
     alphas = [1e-3, 1e-2] if lab.quick else [3e-4, 1e-3, 3e-3, 6e-3]
     shared, trials = grid(path=lab.data, quick=lab.quick, part="validation"), []
-    for model, rates in {_CONVEX: [0.0], _LINEAR: [0.0], **_RATES}.items():
+    for model, rates in {_CONVEX: [0.0], _GROWN: [0.0], _LINEAR: [0.0], **_RATES}.items():
         trials += grid(shared, model=model, alpha=alphas, rate=rates, seed=0)
     tuning = lab.run(_classify_images, trials)
     winners = [trials[index] for index in tuning.groupby("model").accuracy.idxmax()]
@@ -184,13 +195,14 @@ def _measure_images(lab: Lab) -> DataFrame:
 def _judge_images(table: DataFrame) -> Iterator[Claim]:
     accuracy = table[table.part == "test"].groupby("model").accuracy.mean()
     yield Claim(
-        "On test images it is ahead of a linear model (its lead in mean accuracy).",
+        "On test images, the convex program on sampled patterns is ahead of a linear model (its "
+        "lead in mean accuracy).",
         accuracy[_CONVEX] - accuracy[_LINEAR],
         ">",
         0.0,
     )
     yield Claim(
-        "It is ahead of every tuned gradient method on the same network (its lead over the best).",
+        "It is ahead of every tuned gradient method (its lead over the best).",
         accuracy[_CONVEX] - accuracy[list(_RATES)].max(),
         ">",
         0.0,
@@ -206,7 +218,7 @@ def _judge_images(table: DataFrame) -> Iterator[Claim]:
 
 def _draw_images(table: DataFrame, figure: Figure) -> None:
     objectives, validation, test = figure.subplots(1, 3)
-    models, tuning = [_CONVEX, *_RATES, _LINEAR], table[table.part == "validation"]
+    models, tuning = [_CONVEX, _GROWN, *_RATES, _LINEAR], table[table.part == "validation"]
     for index, model in enumerate(models):
         best = tuning[tuning.model == model].groupby("alpha")
         style: dict[str, Any] = {"color": series_colour(index), "marker": "o", "markersize": 4}
@@ -220,7 +232,7 @@ def _draw_images(table: DataFrame, figure: Figure) -> None:
         log_ticks(ax, tuning.alpha, "alpha")
     test.set_yticks(-np.arange(len(models)), models)
     test.set_xlabel("test accuracy of each seed, %")
-    shared_legend(figure, test, len(models), fontsize="medium")
+    shared_legend(figure, test, 4, fontsize="medium")
     for ax in (objectives, validation, test):
         ax.grid(True, alpha=0.25)
 

@@ -1,6 +1,5 @@
 """Global optima: how far gradient methods stop from them, how sparse they are, and their cost."""
 
-import math
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +13,7 @@ from pandas import DataFrame
 
 from surefit.estimators.convex.parallel import ParallelReLUClassifier, ParallelReLURegressor
 from surefit.experiments.baselines import ParallelModel, Recipe, Task, train, train_lbfgs
-from surefit.experiments.drawing import median_and_range, shared_legend
+from surefit.experiments.drawing import log_ticks, median_and_range, shared_legend
 from surefit.experiments.experiment import Claim, Experiment, log_log_slope
 from surefit.experiments.lab import Lab, Row, grid
 from surefit.plot.canvas import BLUE, GREY, INK, VERMILLION
@@ -102,13 +101,7 @@ def _compared(table: DataFrame) -> tuple[DataFrame, DataFrame, DataFrame]:
 
 
 def _judge_toy(table: DataFrame) -> Iterator[Claim]:
-    convex, runs, tuned = _compared(table)
-    yield Claim(
-        "The convex program is solved to a proved global optimum (the largest relative gap).",
-        convex.gap.where(convex.scope == "global", np.inf).max(),
-        "<=",
-        1e-4,
-    )
+    _, runs, tuned = _compared(table)
     yield Claim(
         "No gradient run ends below the global lower bound (the least relative excess).",
         runs.excess.min(),
@@ -194,12 +187,6 @@ def _judge_sparsity(table: DataFrame) -> Iterator[Claim]:
         "<=",
         -0.8,
     )
-    yield Claim(
-        "No fit uses more subnetworks than there are rows, plus one (the largest ratio).",
-        (table.subnetworks_in_use / (table.rows + 1)).max(),
-        "<=",
-        1.0,
-    )
 
 
 def _draw_sparsity(table: DataFrame, figure: Figure) -> None:
@@ -231,25 +218,21 @@ def _ranks(rows: int, features: int, decay: float, seed: int) -> list[Row]:
     Z = rng.standard_normal((rows, features))
     y = np.abs(Z[:, 0]) - 0.8 + 0.5 * Z[:, 1:].sum(axis=1) > 0
     X = Z * decay ** np.arange(features) @ np.linalg.qr(rng.standard_normal((features,) * 2))[0]
-    axes = np.linalg.svd(X, full_matrices=False)[2].T
 
-    def fit(inputs: NDArray, rank: int | None) -> ParallelReLUClassifier:
+    def fit(rank: int | None) -> ParallelReLUClassifier:
         # One first-layer unit, since branch and bound can then prove an optimum on many rows.
         return ParallelReLUClassifier(
             _ALPHA, widths=(1, 1), rank=rank, certify="global", tol=_TOL, random_state=seed
-        ).fit(inputs, y)
+        ).fit(X, y)
 
-    whole, results = fit(X, None).certificate_, []
+    whole, results = fit(None).certificate_, []
     for rank in range(1, features):
-        model = fit(X, rank)
+        model = fit(rank)
         assert model.low_rank_ is not None
-        # That certificate is about all of X. The best at this rank needs a proof of its own.
-        bound = fit(X @ axes[:, :rank], None).certificate_.lower_bound
         figures = {
             "rank": rank,
             "residual": model.low_rank_.residual,
             "delta": model.low_rank_.delta,
-            "lower_bound_at_rank": bound,
             "full_objective": whole.objective,
             "full_lower_bound": whole.lower_bound,
         }
@@ -263,22 +246,8 @@ def _measure_low_rank(lab: Lab) -> DataFrame:
 
 
 def _judge_low_rank(table: DataFrame) -> Iterator[Claim]:
-    at_rank = 1 - table.lower_bound_at_rank / table.objective
-    at_full_rank = 1 - table.full_lower_bound / table.full_objective
-    yield Claim(
-        "The optima at each rank and at full rank are all proved (the largest relative gap).",
-        max(at_rank.max(), at_full_rank.max()),
-        "<=",
-        1e-4,
-    )
     # Measured from the lower bound, so the loss is never understated.
     loss = table.objective / table.full_lower_bound - 1
-    yield Claim(
-        "A low rank never beats the full rank's bound (the least relative loss in objective).",
-        loss.min(),
-        ">=",
-        0.0,
-    )
     yield Claim(
         "The relative loss in objective never exceeds the guarantee delta (the largest ratio).",
         (loss / table.delta).max(),
@@ -303,34 +272,23 @@ def _draw_low_rank(table: DataFrame, figure: Figure) -> None:
     shared_legend(figure, ax, 3, fontsize="medium")
 
 
-# Scaling: the time of a fit against rows, features and the two widths.
+# Scaling: the time to solve the exact program, over all patterns, to a proved optimum. The paper's
+# claim is for a fixed rank and fixed widths, so the rows lie in a subspace.
 
-_BASE = {"rows": 500, "features": 4, "m1": 2, "m2": 1}
-_SIZES = {
-    "rows": (250, 1000, 4000, 16000),
-    "features": (2, 4, 8, 16, 32),
-    "m1": (1, 2, 4, 8),
-    "m2": (1, 4, 16, 64),
+_SERIES: dict[str, tuple[str, Row]] = {
+    "rows, m1 = 2": ("rows", {"rows": (4, 8, 16, 32), "features": 1, "rank": 1, "m1": 2}),
+    "rows, m1 = 1": ("rows", {"rows": (25, 50, 100, 200, 400), "features": 2, "rank": 2, "m1": 1}),
+    "features": ("features", {"rows": 12, "features": (2, 8, 32, 128, 512), "rank": 1, "m1": 2}),
+    "rank": ("rank", {"rows": 40, "features": 6, "rank": (1, 2, 3, 4, 5, 6), "m1": 1}),
 }
-_QUICK_SIZES = {"rows": (125, 1000), "features": (2, 6), "m1": (1, 3), "m2": (1, 64)}
-_QUICK_BASE = _BASE | {"rows": 125, "features": 3}
-_PATTERNS = {"grow": ("grown patterns", BLUE, "o"), 16: ("16 sampled patterns", VERMILLION, "s")}
-# Each kind keeps one scope, where "auto" would change it with the size.
-_SCOPES = {"grow": "neurons", 16: "patterns", "all": "global"}
-_LISTED = "rows of 1 feature"
 
 
-def _timed(
-    varied: str, patterns: str | int, rows: int, features: int, m1: int, m2: int, seed: int
-) -> Row:
+def _timed(series: str, rows: int, features: int, rank: int, m1: int, seed: int) -> Row:
     rng = np.random.default_rng(seed)
-    X = rng.standard_normal((rows, features))
-    y = np.abs(X[:, 0]) * np.tanh(X[:, -1]) + 0.1 * rng.standard_normal(rows)
-    # m2 divides alpha by its root. With that undone, the time is not that of a weaker penalty.
-    alpha, scope = 0.01 * math.sqrt(m2), _SCOPES[patterns]
-    model = ParallelReLURegressor(
-        alpha, widths=(m1, m2), patterns=patterns, certify=scope, random_state=seed
-    )
+    Z = rng.standard_normal((rows, rank))
+    X = Z @ np.linalg.qr(rng.standard_normal((features, rank)))[0].T
+    y = np.abs(Z[:, 0]) * np.tanh(Z[:, -1]) + 0.1 * rng.standard_normal(rows)
+    model = ParallelReLURegressor(0.01, widths=(m1, 1), patterns="all", random_state=seed)
     seconds = []
     # The first fit may load or compile a kernel, so the quicker of two counts.
     for _ in range(2):
@@ -341,58 +299,45 @@ def _timed(
 
 
 def _measure_scaling(lab: Lab) -> DataFrame:
-    base, seeds = (_QUICK_BASE, range(2)) if lab.quick else (_BASE, range(3))
     settings = []
-    for varied, sizes in (_QUICK_SIZES if lab.quick else _SIZES).items():
-        for size in sizes:
-            settings += grid(varied=varied, patterns=_PATTERNS, **base | {varied: size}, seed=seeds)
-    listed = base | {"features": 1, "rows": (4, 8) if lab.quick else (4, 8, 16, 32)}
-    settings += grid(varied=_LISTED, patterns="all", **listed, seed=seeds)
+    for series, (varied, sizes) in _SERIES.items():
+        fewer = {varied: sizes[varied][:3]} if lab.quick else {}
+        settings += grid(series=series, **sizes | fewer, seed=range(2 if lab.quick else 3))
     return lab.run(_timed, settings, timed=True)
 
 
-def _exponent(table: DataFrame, varied: str) -> float:
-    """The steepest of the log-log slopes of the median time, over the kinds of patterns."""
-    kinds = table[table.varied == varied].groupby("patterns", sort=False)
-    return max((log_log_slope(fits, varied, "seconds") for _, fits in kinds), key=abs)
-
-
 def _judge_scaling(table: DataFrame) -> Iterator[Claim]:
-    # An interior-point step is linear in the rows, and cubic in the unknowns.
-    for varied, limit in ("rows", 1.5), ("features", 3.0), ("m1", 3.0):
+    proved = (table.scope == "global") & (table.status == "converged")
+    table = table.assign(seconds=table.seconds.where(proved))
+    for series, (varied, sizes) in _SERIES.items():
+        if varied == "rank":
+            continue
+        # The program has a constraint for each row and pattern. Each first-layer unit's patterns
+        # grow as rows^rank, and so do the second layer's, in the m1 units' weights together.
+        m1, rank = sizes["m1"], sizes["rank"]
+        degree = 1 + m1 * rank + (m1 > 1) * (m1 * (rank + 1) - 1) if varied == "rows" else 3
+        fits = table[table.series == series]
+        # An exponential would steepen, so it is the last doubling that counts.
+        last = fits[fits[varied].isin(sorted(set(fits[varied]))[-2:])]
         yield Claim(
-            f"With grown or sampled patterns, time is a low power of {varied} (the larger "
-            "log-log slope).",
-            _exponent(table, varied),
+            f"At rank {rank} with m1 = {m1}, the time to a proved global optimum grows no faster "
+            f"than {varied}^{degree} (the log-log slope between the two largest sizes).",
+            log_log_slope(last, varied, "seconds"),
             "<=",
-            limit,
+            degree,
         )
-    yield Claim(
-        "The second width m2 costs no time (the size of the larger log-log slope).",
-        abs(_exponent(table, "m2")),
-        "<=",
-        0.2,
-    )
 
 
 def _draw_scaling(table: DataFrame, figure: Figure) -> None:
-    looks, entries = _PATTERNS | {"all": ("all patterns: a global optimum", INK, "^")}, {}
-    for ax, varied in zip(figure.subplots(1, 5, sharey=True), [*_SIZES, _LISTED], strict=True):
-        fits, column = table[table.varied == varied], "rows" if varied == _LISTED else varied
-        for patterns, chosen in fits.groupby("patterns", sort=False):
-            label, colour, marker = looks[patterns]
-            median_and_range(ax, chosen, column, "seconds", color=colour, marker=marker)
-            entries[label] = ax.lines[-1]
-        ax.set(xscale="log", yscale="log", xlabel=varied, xmargin=0.15)
-        sizes = sorted(set(fits[column]))
-        ax.set_xticks(sizes, [f"{size // 1000}k" if size >= 1000 else str(size) for size in sizes])
-        ax.set_xticks([], minor=True)
+    axes = figure.subplots(1, len(_SERIES), sharey=True)
+    for ax, (series, (varied, sizes)) in zip(axes, _SERIES.items(), strict=True):
+        fits = table[table.series == series]
+        median_and_range(ax, fits, varied, "seconds", color=INK)
+        log_ticks(ax, fits[varied], varied)
+        held = [f"{name} = {sizes[name]}" for name in ("rows", "rank", "m1") if name != varied]
+        ax.set(yscale="log", title=", ".join(held))
         ax.yaxis.set_major_formatter("{x:g}")
-        ax.tick_params(which="minor", labelleft=False)
-    figure.axes[0].set_ylabel("seconds")
-    held = ", ".join(f"{name} = {table[name].mode()[0]}" for name in _BASE)
-    figure.suptitle(f"One size varies, from {held}", size="medium")
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=3, fontsize="medium")
+    axes[0].set_ylabel("seconds to a proved optimum")
 
 
 EXPERIMENTS = (

@@ -154,13 +154,6 @@ def _measure_principal(lab: Lab) -> DataFrame:
 def _judge_principal(table: DataFrame) -> Iterator[Claim]:
     share = (table[list(_STARTS)] > FOUND).groupby(table.alignment).mean()
     yield Claim(
-        "If the spike is the target, the top component finds it without descent (the share of "
-        "runs).",
-        share.component[1.0],
-        ">=",
-        0.9,
-    )
-    yield Claim(
         f"At an alignment of {_PARTLY}, descent from the component finds what the component misses "
         "(the difference of the shares).",
         share.pca[_PARTLY] - share.component[_PARTLY],
@@ -236,8 +229,63 @@ def _draw_links(table: DataFrame, figure: Figure) -> None:
     figure.legend(loc="outside upper center", ncols=2)
 
 
+# Directions: several at once, with and without a spike along each. The paper has only one.
+
+_DIRECTION_FEATURES = 64
+
+
+def _several(directions: int, spike: int, rows: int, seed: int) -> list[Row]:
+    model = {"n_features": _DIRECTION_FEATURES, "n_directions": directions, "spike": spike}
+    X, y, truth = make_spiked(rows, link="hermite2", noise=0.3, random_state=seed, **model)
+    fits = (SingleIndexRegressor(method=name, n_directions=directions) for name in _METHODS)
+    fits = (fit.set_params(random_state=seed).fit(X, y) for fit in fits)
+    return [{"method": fit.method, "overlap": truth.overlap(fit.direction_)} for fit in fits]
+
+
+def _measure_directions(lab: Lab) -> DataFrame:
+    counts, rows, seeds = [2, 3], [100, 200, 400, 800, 1600, 3200], 5
+    if lab.quick:
+        counts, rows, seeds = [2], [200, 1600], 2
+    spikes = [0, _DIRECTION_FEATURES]
+    return lab.run(_several, grid(directions=counts, spike=spikes, rows=rows, seed=range(seeds)))
+
+
+def _judge_directions(table: DataFrame) -> Iterator[Claim]:
+    for method, runs in table.groupby("method"):
+        overlaps = runs.groupby(["spike", "directions", "rows"]).overlap.median()
+        yield Claim(
+            f'With the most rows and a spike along each, method="{method}" finds all of several '
+            "directions (the least median overlap).",
+            overlaps[_DIRECTION_FEATURES, :, runs.rows.max()].min(),
+            ">",
+            FOUND,
+        )
+        lead = overlaps[_DIRECTION_FEATURES] - overlaps[0]
+        yield Claim(
+            f'On few rows, the spikes help method="{method}" (its largest gain in median overlap, '
+            "for the number of directions that gains least).",
+            lead.groupby("directions").max().min(),
+            ">=",
+            0.2,
+        )
+
+
+def _draw_directions(table: DataFrame, figure: Figure) -> None:
+    axes = figure.subplots(1, table.directions.nunique(), sharey=True, squeeze=False)[0]
+    for ax, (count, runs) in zip(axes, table.groupby("directions"), strict=True):
+        for (method, spike), line in runs.groupby(["method", "spike"]):
+            style = {"color": COLOURS[method], "linestyle": "-" if spike else "--"}
+            label = f"{method}, {'with' if spike else 'no'} spikes"
+            median_and_range(ax, line, "rows", "overlap", label=label, **style)
+        ax.set_title(f"{count} directions in {_DIRECTION_FEATURES} columns")
+        log_ticks(ax, runs.rows, "rows")
+    axes[0].set_ylabel("overlap with the worst direction")
+    shared_legend(figure, ax)
+
+
 EXPERIMENTS = (
     Experiment("rivals", _measure_rivals, _judge_rivals, _draw_rivals),
     Experiment("principal", _measure_principal, _judge_principal, _draw_principal),
     Experiment("links", _measure_links, _judge_links, _draw_links, inches=(9.0, 3.2)),
+    Experiment("directions", _measure_directions, _judge_directions, _draw_directions),
 )

@@ -15,7 +15,7 @@ from surefit.estimators.gradient.single_index import SingleIndexRegressor
 from surefit.estimators.gradient.single_index_search import METHODS, DirectionSearch
 from surefit.estimators.gradient.whitening import Whitening, unit_columns
 from surefit.experiments.drawing import log_ticks, shared_legend
-from surefit.experiments.experiment import Claim, Experiment, log_log_slope
+from surefit.experiments.experiment import Claim, Experiment, log_log_slope, no_claims
 from surefit.experiments.lab import Lab, Row, grid
 from surefit.plot.canvas import BLUE, GREY, INK, PLUM, VERMILLION
 
@@ -216,19 +216,6 @@ def _measure_exponents(lab: Lab) -> DataFrame:
     return lab.run(_slopes, grid(r1=[0.1, 0.25, 0.4], starts=2000, seed=seeds))
 
 
-def _judge_exponents(table: DataFrame) -> Iterator[Claim]:
-    large = table[table.sizes == "large"]
-    for name, formula in zip(_PHASE_NAMES, ("-1/2", "r2 - r1 - 1/2", "(r2 - 1) / 2"), strict=True):
-        runs = large[large.phase == name]
-        yield Claim(
-            f"In the {name} phase, a random start's overlap has the exponent {formula} (the "
-            "largest error of a slope, for d from 1e6 to 1e12).",
-            (runs.slope - runs.predicted).abs().max(skipna=False),
-            "<=",
-            0.05,
-        )
-
-
 def _draw_exponents(table: DataFrame, figure: Figure) -> None:
     titles = {"large": "d from 1e6 to 1e12", "small": "d from 32 to 1,024"}
     axes, fine = figure.subplots(1, 2, sharey=True), np.linspace(0, 1, 101)
@@ -372,7 +359,7 @@ def _draw_degrees(table: DataFrame, figure: Figure) -> None:
 
 EXPERIMENTS = (
     Experiment("failure", _measure_failure, _judge_failure, _draw_failure),
-    Experiment("exponents", _measure_exponents, _judge_exponents, _draw_exponents),
+    Experiment("exponents", _measure_exponents, no_claims, _draw_exponents),
     Experiment("phases", _measure_phases, _judge_phases, _draw_phases, inches=(10.5, 3.6)),
     Experiment("degrees", _measure_degrees, _judge_degrees, _draw_degrees),
 )

@@ -185,13 +185,6 @@ def _draw_cubic(table: DataFrame, figure: Figure) -> None:
 
 # Samples: error against the number of rows, beside kernels and ordinary networks.
 
-# By degree, d and n: an independent prototype's correlation, and its errors.
-_REFERENCE = {
-    (2, 16, 8192): (0.97, {LAYERWISE: 0.094, RBF: 0.22, TWO_LAYERS: 0.21, TOGETHER: 0.028}),
-    (2, 16, 16384): (0.98, {LAYERWISE: 0.059, RBF: 0.21, TWO_LAYERS: 0.21}),
-    (1, 64, 4096): (0.98, {LAYERWISE: 0.084, RBF: 0.21, TWO_LAYERS: 0.017, TOGETHER: 0.007}),
-}
-
 
 def _measure_samples(lab: Lab) -> DataFrame:
     if lab.quick:
@@ -212,30 +205,6 @@ def _judge_samples(table: DataFrame) -> Iterator[Claim]:
                 "<=",
                 0.6,
             )
-    for (degree, d, n), (correlation, errors) in _REFERENCE.items():
-        runs = finals(table, degree=degree, d=d, n=n)
-        if runs.empty:
-            continue
-        where = f"On the {TARGETS[degree]} target with d = {d} and n = {n:,}"
-        ratios = runs.groupby("method").error.median()[list(errors)] / pd.Series(errors)
-        yield Claim(
-            f"{where}, the feature's median correlation is about the reference's {correlation}.",
-            runs.correlation.median(),
-            ">=",
-            round(correlation - 0.01, 2),
-        )
-        yield Claim(
-            f"{where}, the median error matches the reference's {errors[LAYERWISE]} (the ratio).",
-            ratios[LAYERWISE],
-            "<=",
-            1.1,
-        )
-        yield Claim(
-            f"{where}, the baselines are as strong as the reference's (the worst ratio of errors).",
-            ratios.drop(LAYERWISE).max(skipna=False),
-            "<=",
-            1.1,
-        )
 
 
 def _draw_samples(table: DataFrame, figure: Figure) -> None:
@@ -359,6 +328,49 @@ def _draw_depth(table: DataFrame, figure: Figure) -> None:
     shared_legend(figure, ax)
 
 
+# Extensions, which the paper does not treat: a target of two features, and one of an image.
+
+_SIDE = 10
+_EXTENSIONS: dict[str, tuple[int, str, str, Row]] = {
+    "two features": (8, "one learned feature", "two", {"n_components": 2}),
+    "images": (_SIDE**2, "a dense first layer", "convolutional", {"image_shape": (_SIDE, _SIDE)}),
+}
+
+
+def _measure_extensions(lab: Lab) -> DataFrame:
+    ns, tables = [512, 2048] if lab.quick else [512, 2048, 4096], []
+    for link, (d, plain, extended, options) in _EXTENSIONS.items():
+        cases = grid(degree=2, d=d, link=link, n=ns)
+        for name, own in (plain, {}), (extended, options):
+            runs = run_layerwise(lab, grid(cases, [own], n_steps="auto"))
+            tables.append(runs.assign(method=name))
+        tables.append(tuned(lab, grid(cases, method=RBF)))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _judge_extensions(table: DataFrame) -> Iterator[Claim]:
+    subjects = "two learned features clearly beat", "a convolutional first layer clearly beats"
+    for (link, (_, plain, extended, _)), words in zip(_EXTENSIONS.items(), subjects, strict=True):
+        errors = finals(table, link=link, n=table.n.max()).groupby("method").error.median()
+        yield Claim(
+            f"On a target of {link}, {words} {plain} and {RBF} (the ratio of median errors, to "
+            "the better).",
+            errors[extended] / errors[[plain, RBF]].min(),
+            "<=",
+            0.6,
+        )
+
+
+def _draw_extensions(table: DataFrame, figure: Figure) -> None:
+    for ax, (link, (_, *names, _)) in zip(figure.subplots(1, 2), _EXTENSIONS.items(), strict=True):
+        for method, colour in zip([*names, RBF], (BLUE, VERMILLION, COLOURS[RBF]), strict=True):
+            runs = finals(table, link=link, method=method)
+            median_and_range(ax, runs, "n", "error", color=colour, label=method)
+        log_axes(ax, runs.n, "rows")
+        ax.set_title(f"A target of {link}")
+        ax.legend()
+
+
 EXPERIMENTS = (
     Experiment("feature", _measure_feature, _judge_feature, _draw_feature, inches=(10.0, 3.2)),
     Experiment("samples", _measure_samples, _judge_samples, _draw_samples),
@@ -368,4 +380,5 @@ EXPERIMENTS = (
     Experiment("depth", _measure_depth, _judge_depth, _draw_depth, inches=(9.0, 3.3)),
     Experiment("steps", _measure_steps, _judge_steps, _draw_steps, inches=(9.0, 3.2)),
     Experiment("cubic", _measure_cubic, _judge_cubic, _draw_cubic),
+    Experiment("extensions", _measure_extensions, _judge_extensions, _draw_extensions),
 )

@@ -3,6 +3,7 @@
 All are scored on the same unseen rows, by their error's share of the variance.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -67,6 +68,7 @@ LAYERWISE, RBF, NTK = "layer-wise", "kernel ridge (RBF)", "three-layer NTK"
 TWO_LAYERS, TOGETHER = "two layers", "three, trained together"
 
 _VALIDATION_ROWS, _TEST_ROWS, _DRAWN_ROWS = 1000, 2000, 600
+_HELD_ROWS = _VALIDATION_ROWS + _TEST_ROWS
 _BATCH_ROWS = 128
 
 
@@ -89,22 +91,34 @@ class _Split(NamedTuple):
 
 
 def _data(degree: int, d: int, n: int, link: str, seed: int) -> _Split:
-    held = _VALIDATION_ROWS + _TEST_ROWS
-    X, y, z = make_hierarchical(held + n, n_features=d, degree=degree, link=link, random_state=seed)
-    y -= y[held:].mean()
-    return _Split(X[held:], y[held:], X[:held], y[:held], z[:held])
+    """Beside `make_hierarchical`'s links: one of two features, and one of neighbouring pixels."""
+    options: dict[str, Any] = {"n_features": d, "degree": degree, "random_state": seed}
+    if link == "two features":
+        X, _, z = make_hierarchical(_HELD_ROWS + n, **options)
+        other = (X[:, 0] * X[:, 1] - X[:, 2] * X[:, 3]) / np.sqrt(2)
+        y = np.tanh(2 * z) * (1.5 + np.tanh(2 * other)) + np.tanh(other)
+    elif link == "images":
+        X, side = make_hierarchical(_HELD_ROWS + n, **options)[0], math.isqrt(d)
+        images = X.reshape(-1, side, side)
+        z = np.sum(images[:, 1:] * images[:, :-1], axis=(1, 2)) / np.sqrt(d - side)
+        y = np.tanh(3 * z)
+    else:
+        X, y, z = make_hierarchical(_HELD_ROWS + n, link=link, **options)
+    y -= y[_HELD_ROWS:].mean()
+    return _Split(X[_HELD_ROWS:], y[_HELD_ROWS:], X[:_HELD_ROWS], y[:_HELD_ROWS], z[:_HELD_ROWS])
 
 
 def layerwise(
     degree: int, d: int, n: int, seed: int, link: str = "tanh", drawn: bool = False, **options: Any
 ) -> Row:
-    """It makes its choices inside its n rows, and never sees the validation rows."""
+    """The paper's one step, unless told otherwise. It never sees the validation rows."""
     data = _data(degree, d, n, link, seed)
-    model = LayerwiseRegressor(random_state=seed, **options).fit(data.X, data.y)
+    model = LayerwiseRegressor(n_steps=1, random_state=seed).set_params(**options)
+    model.fit(data.X, data.y)
     learned = model.network_.feature(data.unseen)
     row = data.errors(model.network_.link(learned)) | {
         "method": LAYERWISE,
-        "correlation": np.corrcoef(learned, data.feature)[0, 1],
+        "correlation": np.corrcoef(learned.reshape(_HELD_ROWS, -1)[:, 0], data.feature)[0, 1],
         "chosen": model.activation_,
     }
     if drawn:

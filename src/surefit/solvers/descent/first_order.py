@@ -19,7 +19,7 @@ from surefit.core.runtime.arguments import check_choice, check_positive
 from surefit.core.runtime.deadline import Deadline
 from surefit.core.runtime.errors import InputError
 
-METHODS = ("sgd", "momentum", "adam")
+METHODS = ("sgd", "momentum", "adam", "orthogonal")
 SCHEDULES = ("constant", "cosine")
 
 # Takes the weights and a minibatch's row numbers, or None for all rows. It may reuse its result.
@@ -45,7 +45,8 @@ class Recipe:
 
     The rate rises linearly over the share `warmup` of the steps. `momentum` is also Adam's first
     decay rate. The updates are those of torch's optimisers. Adam also has one that is not
-    compiled, for short runs.
+    compiled, for short runs. "orthogonal" is orthogonalised momentum, whose rate is a share of each
+    layer's length. It needs the layers' shapes, so the caller of `minimize` gives the update.
     """
 
     method: str
@@ -128,6 +129,7 @@ def _batches(n_rows: int, count: int, rng: np.random.Generator | None) -> Sequen
 
 
 def _updater(recipe: Recipe, x: NDArray, decay: float, n_decayed: int) -> Update:
+    assert recipe.method != "orthogonal"
     if recipe.is_compiled:
         from surefit.core.kernels import updates  # Late: it loads numba.
 
@@ -179,6 +181,10 @@ class OrthogonalMomentum:
         self._mean, self._count = np.zeros(shape, np.float32), 0
         self._period = max(_PERIOD, min(shape) // 25)
         self._gram = self._factor = np.zeros((min(shape), min(shape)), np.float32)
+
+    def move(self, weights: NDArray, gradient: NDArray, share: float) -> None:
+        """One step in place, by this share of the weights' own length."""
+        weights -= share * np.linalg.norm(weights) * self.direction(gradient)
 
     def direction(self, gradient: NDArray) -> NDArray:
         """Of length 1, or zero."""

@@ -39,10 +39,10 @@ _SEED_SHARE = 0.01  # Of the objective, for all seeds' penalty together.
 _FADED = 0.05  # Of the mean strength.
 
 # A step's length is a share of the weights' own, so no scale of the data or of alpha enters.
-_STEP_SHARES = 0.06, 0.025  # For the hidden weights, and for the outputs.
+STEP_SHARES = 0.06, 0.025  # For the hidden weights, and for the outputs.
 _TYPICAL_STEPS = 500
 _WARMUP_STEPS = 20
-_INTERCEPT_RATE = 0.3
+INTERCEPT_RATE = 0.3
 
 Weights = TypeVar("Weights")
 
@@ -166,8 +166,8 @@ class MinibatchGrowth(AtomSearch, MinibatchRound[Atoms]):
             left = min(left, self.monitor.deadline.remaining / self._seconds)
         rate *= left * min(count / _WARMUP_STEPS, 1)
         (*layers, intercept), (*slopes, slope) = self._parts(x), self._parts(gradient)
-        for at, (own, share) in enumerate(zip(layers, _STEP_SHARES, strict=True)):
-            own -= rate * share * np.linalg.norm(own) * self._momenta[at].direction(slopes[at])
+        for at, (own, share) in enumerate(zip(layers, STEP_SHARES, strict=True)):
+            self._momenta[at].move(own, slopes[at], rate * share)
         intercept -= self.problem.fit_intercept * self.sampled.intercept_rate * left * slope
 
     def _parts(self, x: NDArray) -> tuple[NDArray, NDArray, NDArray]:
@@ -193,7 +193,7 @@ class SampledGradient:
         self.columns = replace(standard, spread=spread)
         self._single = replace(standard, means=_single(standard.means), spread=_single(spread))
         self._variances = _single(np.tile(standard.spread / spread, family.slots) ** 2)
-        self.shift, self.intercept_rate = problem.centre, _INTERCEPT_RATE
+        self.shift, self.intercept_rate = problem.centre, INTERCEPT_RATE
         if problem.loss.link == "log" or isinstance(problem.loss, Quantile):
             # The curvature depends on the targets' size, where that of other losses is at most 1.
             curvature = problem.rows.sum(_curvature, problem.loss, problem.best_constant)
