@@ -86,11 +86,11 @@ class Patches:
         """The patches of all rows, (n * regions * positions, pixels). `w` holds the `layout`."""
         return xp.index_select(X, 1, w["patch_columns"]).reshape(-1, self.n_pixels)
 
-    def pool(self, w: Weights, values: Tensor, count: int) -> Tensor:
+    def pool(self, xp: Any, w: Weights, values: Tensor, count: int) -> Tensor:
         """The regions' means of `count` values for each patch, (n, regions * count)."""
         regions, positions = w["pool_shares"].shape
         by_region = values.reshape(-1, regions, positions, count)
-        means = w["pool_shares"].reshape(regions, 1, positions) @ by_region
+        means = xp.permute(by_region, (0, 1, 3, 2)) @ w["pool_shares"].reshape(regions, -1, 1)
         return means.reshape(-1, regions * count)
 
     @property

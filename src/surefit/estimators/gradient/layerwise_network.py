@@ -122,8 +122,8 @@ class FrozenLayer:
         step = max(_TILE_ROWS * _TILE_UNITS // (patches.n_positions * count), 1)
         for start in range(0, len(Z), step):
             rows = slice(start, start + step)
-            dots = patches.cut(NumPyOps, layout, Z[rows]) @ filters
-            yield rows, slice(None), patches.pool(layout, _act(NumPyOps, dots, activation), count)
+            values = _act(NumPyOps, patches.cut(NumPyOps, layout, Z[rows]) @ filters, activation)
+            yield rows, slice(None), patches.pool(NumPyOps, layout, values, count)
 
     def _linear_part(self, dtype: np.dtype) -> NDArray | csr_array:
         """The map (features, columns) that gives the features without any activation."""
@@ -219,7 +219,7 @@ def _forward(
     Z = Z * (longest / xp.sqrt(xp.clamp(xp.sum(Z * Z, 1, keepdim=True), longest**2)))
     features = _act(xp, (patches.cut(xp, w, Z) if patches else Z) @ w["units"], activation)
     if patches:
-        features = patches.pool(w, features, w["units"].shape[1])
+        features = patches.pool(xp, w, features, w["units"].shape[1])
     return two_layers(xp, w, features @ w["feature_weights"] + w["feature_offset"])
 
 
