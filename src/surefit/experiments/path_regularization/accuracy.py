@@ -167,7 +167,7 @@ def _classify_images(
     if model in (_CONVEX, _GROWN):
         ours = ParallelReLUClassifier(alpha, tol=0.01, random_state=seed)
         if model == _CONVEX:
-            ours.set_params(gated=True, patterns=8 if quick else _SAMPLED_PATTERNS)
+            ours.set_params(gated=True, tol=0.02, patterns=8 if quick else _SAMPLED_PATTERNS)
         else:
             ours.set_params(certify="neurons", max_iter=2)
         return fit_summary(ours.fit(X, y)) | {"accuracy": ours.score(unseen, answers)}
@@ -185,7 +185,9 @@ def _measure_images(lab: Lab) -> DataFrame:
     alphas = [1e-3, 1e-2] if lab.quick else [3e-4, 1e-3, 3e-3, 6e-3]
     shared, trials = grid(path=lab.data, quick=lab.quick, part="validation"), []
     for model, rates in {_CONVEX: [0.0], _GROWN: [0.0], _LINEAR: [0.0], **_RATES}.items():
-        trials += grid(shared, model=model, alpha=alphas, rate=rates, seed=0)
+        # Free weights behind fixed gates overfit sooner, so their alphas are larger.
+        own = [*alphas[2:], 2 * alphas[-1]] if model == _CONVEX and not lab.quick else alphas
+        trials += grid(shared, model=model, alpha=own, rate=rates, seed=0)
     tuning = lab.run(_classify_images, trials)
     winners = [trials[index] for index in tuning.groupby("model").accuracy.idxmax()]
     finals = lab.run(_classify_images, grid(winners, part="test", seed=range(3)))
@@ -209,7 +211,8 @@ def _judge_images(table: DataFrame) -> Iterator[Claim]:
     )
     least = table[table.part == "validation"].pivot_table("objective", "alpha", "model", "min")
     yield Claim(
-        "At every alpha its training objective is below theirs (the largest ratio to the best).",
+        "At each alpha that they share, its training objective is below theirs (the largest ratio "
+        "to the best).",
         (least[_CONVEX] / least[list(_RATES)].min(axis=1)).max(),
         "<",
         1.0,
