@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from surefit.checking.auditing import audit
     from surefit.checking.verification import verify
     from surefit.core.tables.table import read_table
+    from surefit.estimators.convex.convolutional import ConvGatedClassifier, ConvGatedRegressor
     from surefit.estimators.convex.gated import GatedReLUClassifier, GatedReLURegressor
     from surefit.estimators.convex.parallel import ParallelReLUClassifier, ParallelReLURegressor
     from surefit.estimators.convex.path import regularization_path
@@ -31,6 +32,8 @@ __version__ = "0.1.0"
 __all__ = [
     "AdditiveClassifier",
     "AdditiveRegressor",
+    "ConvGatedClassifier",
+    "ConvGatedRegressor",
     "GatedReLUClassifier",
     "GatedReLURegressor",
     "LayerwiseRegressor",
@@ -61,6 +64,8 @@ __all__ = [
 _HOMES = {
     "AdditiveClassifier": "estimators.tabular.additive.estimators",
     "AdditiveRegressor": "estimators.tabular.additive.estimators",
+    "ConvGatedClassifier": "estimators.convex.convolutional",
+    "ConvGatedRegressor": "estimators.convex.convolutional",
     "GatedReLUClassifier": "estimators.convex.gated",
     "GatedReLURegressor": "estimators.convex.gated",
     "LayerwiseRegressor": "estimators.gradient.layerwise",

@@ -180,3 +180,27 @@ def test_torch_and_onnx_stay_unimported():
         "else: sys.exit(1)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_held_out_rows_say_whether_a_lower_objective_predicts_better(arrays, X, y):
+    new = np.random.default_rng(5).normal(size=(300, 2))
+    truth = np.abs(new[:, 0]) + 0.5 * new[:, 1]
+    settings = {"held_out": (new, truth), "certify": "neurons", "random_state": 0}
+    result = audit(arrays, X, y, alpha=0.01, **settings)
+    assert result.held_out.new == pytest.approx(
+        np.mean((result.model.predict(new) - truth) ** 2) / 2
+    )
+    assert result.held_out.is_better and "is better there too" in str(result)
+
+    # The true function, which a small penalty trades for one that follows the noise.
+    true = [[1, -1, 0, 0], [0, 0, 1, -1]], np.zeros(4), [1, 1, 0.5, -0.5], [0.0]
+    result = audit(true, X, y, alpha=1e-4, **settings)
+    assert result.suboptimality.at_least > 0.5 and "no better there, but worse" in str(result)
+
+
+def test_a_standardising_model_is_audited_in_its_own_units(X, y):
+    X = X * [1e-3, 1e4] + [5, 0]
+    model = ReLURegressor("auto", standardize=True, certify="neurons", random_state=0).fit(X, y)
+    result = audit(model, X, y, certify="neurons", random_state=0)
+    assert result.objective == pytest.approx(model.certificate_.objective)
+    assert result.model.score(X, y) > 0.9

@@ -52,7 +52,7 @@ def test_layers_whose_shapes_fit_either_way_need_numbers_in_their_names(arrays, 
         (lambda U, b, A, c: (U * 1j, b, A, c), "real numbers"),
         (lambda U, b, A, c: (None, b, A, c), "real numbers"),
         (lambda U, b, A, c: {"hidden_weights": U, "output_weights": A, "b": b}, "'b'"),
-        (lambda *all: state_dict(all) | {"fc3.weight": all[0]}, "not two Linear layers"),
+        (lambda *all: state_dict(all) | {"fc3.weight": all[0]}, "which feeds the other"),
         (lambda *all: state_dict(all) | {"bn.running_mean": all[1]}, "BatchNorm"),
         (lambda U, b, A, c: U, "ndarray cannot be audited"),
     ],
@@ -104,7 +104,7 @@ def test_files_that_are_refused(arrays, X, y, tmp_path, monkeypatch):
         "short.onnx": "cannot be read as ONNX",
         "empty.onnx": "0 inputs",
         "table.csv": "holds no network",
-        "parallel": "ParallelReLURegressor cannot be audited.*several hidden layers",
+        "parallel": "ParallelReLURegressor cannot be audited.*path penalty",
         "gated": "GatedReLURegressor cannot be audited",
     }.items():
         with pytest.raises(ValueError, match=message):

@@ -71,6 +71,20 @@ def test_a_classifier_keeps_its_own_order_of_classes(X, nodes, classes):
     assert result.objective == pytest.approx(loss + penalty, rel=1e-5)
 
 
+def test_a_deep_leaky_graph_with_batch_norm_agrees_with_onnxruntime(X, y):
+    nodes = """
+        p = MatMul(x, U) v = Reshape(b, flat) w = Mul(v, v) q = BatchNormalization(p, v, w, v, w)
+        h = LeakyRelu<alpha=0.2>(q) T = Transpose(U) r = MatMul(h, T) g = Relu(r)
+        s = MatMul(g, U) t = LeakyRelu(s) out = MatMul(t, A)
+    """
+    model, _ = graph(nodes)
+    result = audit(model, X, y, held_out=(X, y), **QUICK)
+    assert result.held_out.audited == pytest.approx(
+        np.mean((run(model, X)[:, 0] - y) ** 2) / 2, 1e-5
+    )
+    assert "slope 0.01" in str(result) and result.features(X).shape == (40, 2)
+
+
 def test_labels_in_a_map_of_probabilities(X):
     nodes = f'{LOGITS} s = Softmax(f) out = ai.onnx.ml.ZipMap<classlabels_strings=["1","3","2"]>(s)'
     mapped, bare = graph(nodes, 3)[0], graph(f"{LOGITS} out = Softmax(f)", 3)[0]
@@ -84,9 +98,9 @@ def test_labels_in_a_map_of_probabilities(X):
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        ("p = MatMul(x, U) h = Tanh(p) out = MatMul(h, A)", "'Tanh' in its hidden layer"),
+        ("p = MatMul(x, U) h = Tanh(p) out = MatMul(h, A)", "'Tanh' after its layer 1"),
         ("s = ai.onnx.ml.Scaler(x) out = MatMul(s, U)", "'Scaler' before its first layer"),
-        (f"{LOGITS} out = Relu(f)", "second ReLU"),
+        (f"{LOGITS} out = Relu(f)", "ReLU at its end"),
         (f"{HIDDEN} g = Add(h, q) out = MatMul(g, A)", "skip connection"),
         (f"{HIDDEN} out = Gemm<transA=1>(h, A)", "rows as columns"),
         (f"{HIDDEN} out = MatMul(h, absent)", "cannot be run"),

@@ -42,7 +42,7 @@ def test_a_regressor_in_float32_with_two_outputs(X, y):
     expected = np.sum((model.predict(X) - Y) ** 2) / 2 / len(X) + penalty(model)
     assert result.objective == pytest.approx(expected, rel=1e-5)
     assert result.model.predict(X).shape == Y.shape
-    assert "only for networks with one output" in str(result)
+    assert 'needs certify="global"' in str(result)
 
 
 def test_columns_are_matched_by_name(X, y):
@@ -88,7 +88,7 @@ class Shifted(MLPRegressor):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (mlp(hidden_layer_sizes=(3, 3)), "2 hidden layers"),
+        (mlp(hidden_layer_sizes=()), "not passed through a hidden layer"),
         (mlp(activation="tanh"), "tanh"),
         (mlp(Shifted), "computes something more"),
         (make_pipeline(StandardScaler(), mlp()), r"pipeline\[-1\]"),
@@ -107,3 +107,13 @@ def test_other_tasks_are_refused(X, y):
         audit(mlp(MLPClassifier).fit(X, X > 0), X, X > 0, **QUICK)
     with pytest.raises(ValueError, match='Use loss="log_loss"'):
         audit(mlp(MLPClassifier).fit(X, y > 1), X, y > 1, loss="huber", **QUICK)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_an_mlp_of_any_depth_brings_its_own_alpha(X, y):
+    mlp = MLPRegressor(hidden_layer_sizes=(4, 3), alpha=2.0, max_iter=5, random_state=0).fit(X, y)
+    assert audit(mlp, X, y, certify="neurons").alpha == pytest.approx(2.0 / 40)
+    weighted = audit(mlp, X, y, certify="neurons", sample_weight=np.full(40, 4.0))
+    assert weighted.alpha == pytest.approx(2.0 / 160) and "1 frozen earlier layer" in str(weighted)
+    with pytest.raises(ValueError, match="Give alpha"):
+        audit(mlp.set_params(alpha=0.0), X, y)

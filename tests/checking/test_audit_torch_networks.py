@@ -74,15 +74,61 @@ def test_probabilities_are_measured_as_their_logits(X, outputs, end):
     assert audit(module, X, y[:, None], **QUICK).objective == logits.objective
 
 
+def deep(X, slope):
+    """With batch norm before the first layer, before an activation, and after one."""
+    early = nn.BatchNorm1d(2), nn.Linear(2, 6), nn.BatchNorm1d(6), nn.LeakyReLU(0.2)
+    late = nn.Linear(6, 4), nn.ReLU(), nn.BatchNorm1d(4, affine=False), nn.Linear(4, 5, bias=False)
+    module = nn.Sequential(*early, *late, nn.LeakyReLU(slope), nn.Linear(5, 1)).double()
+    nn.init.normal_(module[2].weight), nn.init.normal_(module[2].bias)
+    module(3 * torch.tensor(X) + 1)  # Moves the running statistics.
+    return module.eval()
+
+
+def penalised_loss(hidden, output, intercept, slope, rows, y):
+    activations = F.leaky_relu(torch.column_stack([rows, torch.ones(len(rows))]) @ hidden, slope)
+    penalty = hidden.norm(dim=0) @ output.norm(dim=1)
+    return F.mse_loss(activations @ output + intercept, y[:, None]) / 2 + 0.05 * penalty
+
+
+@pytest.mark.parametrize("slope", [0.0, 0.3])
+def test_a_deep_network_is_audited_on_top_of_its_frozen_layers(X, y, slope):
+    module, targets = deep(X, slope), torch.tensor(y)
+    result = audit(module, X, y, **QUICK | {"certify": "global"})
+    rows = module[:6](torch.tensor(X)).detach()
+    np.testing.assert_allclose(result.features(X), rows, atol=1e-12)
+    assert "2 frozen earlier layers" in str(result) and "batch norm was folded" in str(result)
+    assert verify(result.model, result.features(X), y).ok
+
+    bias = module[6:8](torch.zeros(1, 4).double())
+    hidden = torch.cat([module[6:8](torch.eye(4).double()) - bias, bias])
+    weights = [each.detach().clone() for each in (hidden, module[-1].weight.T, module[-1].bias)]
+    assert result.objective == pytest.approx(penalised_loss(*weights, slope, rows, targets).item())
+    # Adam's own leaky network must lie within the bounds, and near the one that was found.
+    weights = [0.3 * torch.randn(shape).double() for shape in ((5, 24), (24, 1), (1,))]
+    optimiser = torch.optim.Adam([each.requires_grad_() for each in weights], 0.02)
+    for _ in range(400):
+        optimiser.zero_grad()
+        (reached := penalised_loss(*weights, slope, rows, targets)).backward()
+        optimiser.step()
+    gain, (at_least, at_most) = 1 - reached.item() / result.objective, result.suboptimality
+    assert gain <= at_most and at_least == pytest.approx(gain, abs=0.02)
+
+
+def test_a_deep_state_dict_is_read_in_the_order_of_its_numbers(X, y):
+    module = stack(*(each for _ in range(5) for each in (nn.ReLU(), nn.Linear(5, 5))), nn.ReLU())
+    shuffled = dict(sorted(module.state_dict().items()))
+    assert audit(shuffled, X, y, **QUICK).objective == audit(module, X, y, **QUICK).objective
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: stack(nn.ReLU(), nn.Linear(5, 5), nn.ReLU()), "two or more hidden layers"),
+        (lambda: stack(nn.ReLU(), end=[nn.ReLU()]), "ReLU at its end"),
         (lambda: stack(nn.Tanh()), "tanh"),
-        (lambda: stack(nn.LeakyReLU()), "LeakyReLU"),
+        (lambda: stack(nn.LeakyReLU(2.0)), "slope 2"),
         (lambda: stack(nn.ReLU6()), "hardtanh"),
-        (lambda: stack(nn.Sigmoid()), "sigmoid in its hidden layer"),
-        (lambda: stack(nn.BatchNorm1d(5), nn.ReLU()), "BatchNorm"),
+        (lambda: stack(nn.Sigmoid()), "sigmoid after its layer 1"),
+        (lambda: stack(nn.BatchNorm1d(5, track_running_stats=False), nn.ReLU()), "running stat"),
         (lambda: stack(), "no ReLU between"),
         (lambda: nn.Linear(2, 1), "not passed through a hidden layer"),
         (lambda: nn.Sequential(nn.Conv2d(1, 1, 1), stack(nn.ReLU())), "conv2d"),
@@ -90,7 +136,7 @@ def test_probabilities_are_measured_as_their_logits(X, outputs, end):
         (lambda: stack(nn.ReLU(), end=[nn.Softmax(0)], outputs=3), "something more"),
         (lambda: Custom(lambda net, x: plain(net, x) + x[:, :1]), "skip connection"),
         (lambda: Custom(lambda net, x: plain(net, x / 2)), "before its first layer"),
-        (lambda: Custom(lambda net, x: plain(net, x) * 2), "'mul' after its second layer"),
+        (lambda: Custom(lambda net, x: plain(net, x) * 2), "'mul' after its layer 2"),
         (lambda: Custom(lambda net, x: plain(net, x[:, [1, 0]])), "something more"),
         (lambda: Custom(lambda net, x: plain(net, x)[:, 0], outputs=2), "only a part"),
         (lambda: Custom(lambda net, x: plain(net, F.dropout(x))), "even in eval mode"),

@@ -13,7 +13,7 @@ from surefit import plot
 from surefit.core.runtime.errors import InputError
 from surefit.networks.relu import ReLUNetwork
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:At alpha=.* no neuron")
 
 LABELS = np.array(["_low", r"$\bad{$", "high"])
 

@@ -23,6 +23,7 @@ from surefit.core.problem import Problem, without_overflow
 from surefit.core.rows import Array, Block, namespace
 from surefit.core.rows.arrays import column_sums
 from surefit.networks.atoms import Gates
+from surefit.networks.convolutional import ConvolutionalNetwork, pooled_features
 from surefit.networks.designs.masked import plain_design
 from surefit.networks.interface import AtomFamily
 
@@ -154,6 +155,23 @@ def rebuild_dual(
     used = np.flatnonzero(weights.any(axis=tuple(range(1, weights.ndim))))
     iterate = replace(witness, gates=gates.take(used), weights=weights[used])
     problem.rows.each(_score_iterate, problem.loss, family, iterate)
+    propose_dual(problem)
+    problem.rows.each(scale_dual, witness.shrink)
+
+
+def rebuild_pooled_dual(problem: Problem, network: ConvolutionalNetwork, witness: Witness) -> None:
+    """As `rebuild_dual`, for weights on this network's pooled features."""
+
+    def score(block: Block) -> None:
+        features, weights = (
+            pooled_features(network.patches, network.gates, block.X),
+            witness.weights,
+        )
+        outputs, terms = np.tensordot(features, weights), np.tensordot(abs(features), abs(weights))
+        loss = problem.loss.smoothed(witness.smoothing)
+        keep_residuals(block, loss, outputs, witness.intercept, terms)
+
+    problem.rows.each(score)
     propose_dual(problem)
     problem.rows.each(scale_dual, witness.shrink)
 

@@ -4,6 +4,7 @@ With z the dual point in `state["dual"]`, h(u) an atom's activations and D the d
 
     neuron u                  |z' h(u)| / |u|
     gate                      |X' D z|_F
+    column a, under all gates  |X_a' D_j z|, over all j and outputs
     pattern with direction a  max {q . u : |u| <= 1, A u >= 0}  <=  |q + A' mu|  for any mu >= 0
 
 where `q = X' D z a`, and `A u >= 0` keeps the pattern. Each is computed with plain matrix products,
@@ -21,6 +22,7 @@ from surefit.core.problem import Problem
 from surefit.core.rows import Array, Block
 from surefit.core.rows.arrays import row_lengths
 from surefit.networks.atoms import Gates, unit_rows
+from surefit.networks.convolutional import ConvolutionalNetwork, pooled_features
 from surefit.networks.designs.masked import plain_design
 from surefit.networks.interface import AtomFamily, ConeConstraints
 
@@ -37,6 +39,19 @@ def price_of_gates(problem: Problem, family: AtomFamily, gates: Gates) -> Price:
     squares = np.sum(problem.rows.sum(_gate_correlations, family, *gates) ** 2, axis=(1, 2))
     prices = np.sqrt(squares.reshape(-1, family.slots).sum(axis=1))
     return with_rounding(problem, prices, family.n_nodes)
+
+
+def price_of_columns(problem: Problem, family: AtomFamily, gates: Gates) -> Price:
+    prices = np.linalg.norm(problem.rows.sum(_gate_correlations, family, *gates), axis=(0, 2))
+    # A column's copies behind all the gates are at most this much longer than itself.
+    return with_rounding(problem, prices, len(gates.hidden))
+
+
+def price_of_filters(problem: Problem, network: ConvolutionalNetwork) -> Price:
+    patches = network.patches
+    prices = np.linalg.norm(problem.rows.sum(_filter_correlations, network), axis=(1, 2))
+    # A pixel is in at most `n_pixels` patches, and the constant 1 in each region's mean.
+    return with_rounding(problem, prices, patches.n_pixels * patches.n_regions)
 
 
 def price_of_neurons(problem: Problem, family: AtomFamily, neurons: Gates) -> Price:
@@ -94,6 +109,11 @@ def size_of_terms(problem: Problem) -> float:
 def _gate_correlations(block: Block, family: AtomFamily, *gates: Array) -> Array:
     design = plain_design(family.slot_masks(block.X, *gates), block.X)
     return design.correlations(weighted_block(block))
+
+
+def _filter_correlations(block: Block, network: ConvolutionalNetwork) -> Array:
+    features = pooled_features(network.patches, network.gates, block.X)
+    return np.tensordot(features, weighted_block(block), (0, 0))
 
 
 def _neuron_correlations(block: Block, family: AtomFamily, *neurons: Array) -> Array:

@@ -19,7 +19,7 @@ from scipy.sparse import csc_array
 
 from surefit.certificates import prices, terms
 from surefit.certificates.claims import AGREEMENT, CHANGED, NetworkClaim, Refuted
-from surefit.certificates.dual_point import EPSILON, Witness, rebuild_dual
+from surefit.certificates.dual_point import EPSILON, Witness, rebuild_dual, rebuild_pooled_dual
 from surefit.certificates.prices import Price
 from surefit.core.rows import Block
 from surefit.core.rows.arrays import row_lengths
@@ -27,7 +27,9 @@ from surefit.core.runtime.deadline import Deadline
 from surefit.core.runtime.wording import rounded_up
 from surefit.networks.additive import PAIR_SHAPES, AdditiveNetwork
 from surefit.networks.atoms import Atoms, Gates, unit_rows
-from surefit.networks.interface import AtomFamily, ConeConstraints, steady_gates
+from surefit.networks.convolutional import ConvolutionalNetwork
+from surefit.networks.gated import SelectingNetwork
+from surefit.networks.interface import AtomFamily, ConeConstraints, Network, steady_gates
 
 if TYPE_CHECKING:
     from surefit.certificates.global_bounds.spectral import Subspace
@@ -52,7 +54,7 @@ class Scope(StrEnum):
     PATTERNS
         Networks with these activation patterns and output directions. It is a local statement.
     GATES
-        All gated networks on these gates.
+        All gated networks on these gates, which may be convolutional.
     GLOBAL
         All two-layer ReLU networks, or all parallel networks of these widths.
     ADDITIVE
@@ -190,13 +192,54 @@ class GateProof(Proof):
     covers_parallel = "gated parallel network on these gates"
     left_open = "other gates may do better"
 
+    @staticmethod
+    def of(network: Network) -> "GateProof":
+        """The kind that prices the groups of this network's penalty."""
+        if isinstance(network, ConvolutionalNetwork):
+            return FilterProof()
+        return FeatureProof() if isinstance(network, SelectingNetwork) else GateProof()
+
     def applies_to(self, claim: NetworkClaim) -> bool:
-        return claim.network.is_gated
+        return claim.network.is_gated and type(self) is type(self.of(claim.network))
 
     def price(self, claim: NetworkClaim) -> Price:
         gates = claim.network.fixed_gates()
         assert gates is not None
         return prices.price_of_gates(claim.problem, claim.family, gates)
+
+
+class FeatureProof(GateProof):
+    """Each column is priced, behind all the gates together."""
+
+    covers = "gated network on these gates, under the penalty on features,"
+
+    def price(self, claim: NetworkClaim) -> Price:
+        gates = claim.network.fixed_gates()
+        assert gates is not None
+        return prices.price_of_columns(claim.problem, claim.family, gates)
+
+
+class FilterProof(GateProof):
+    """Each convolutional gate is priced, in all regions together."""
+
+    covers = "convolutional gated network on these gates and regions"
+    needs_whole_rows = True
+
+    def fits_witness(self, claim: NetworkClaim, witness: Witness) -> bool:
+        network = self._network(claim)
+        shapes = witness.weights.shape, witness.intercept.shape
+        return shapes == (network.weights.shape, network.output_bias.shape)
+
+    def rebuild_dual(self, claim: NetworkClaim, witness: Witness) -> None:
+        rebuild_pooled_dual(claim.problem, self._network(claim), witness)
+
+    def price(self, claim: NetworkClaim) -> Price:
+        return prices.price_of_filters(claim.problem, self._network(claim))
+
+    @staticmethod
+    def _network(claim: NetworkClaim) -> ConvolutionalNetwork:
+        assert isinstance(claim.network, ConvolutionalNetwork)
+        return claim.network
 
 
 @dataclass(frozen=True, eq=False)
@@ -327,7 +370,7 @@ class PatternProof(Proof):
 class GlobalProof(Proof):
     """All atoms are priced, by a search of the sphere: see `global_bounds`.
 
-    A solver gives the dual point that it `searched`, (n, 1) and unweighted, and the bound on its
+    A solver gives the dual point that it `searched`, (n, c) and unweighted, and the bound on its
     price. A certificate keeps neither, since a recheck searches again.
     """
 

@@ -3,6 +3,10 @@
 With P the network's objective, P' that of a fit that starts from it, and L that fit's global bound,
 
     (P - P') / P  <=  (P - optimum) / P  <=  (P - L) / P
+
+Layers before the last two are frozen, and their outputs stand for the rows. A leaky network is a
+ReLU network of twice the width, with the same objective at `alpha / (1 + slope)`. So L holds for
+leaky networks too, but P' must come from one of them.
 """
 
 import math
@@ -20,21 +24,27 @@ from surefit.certificates.claims import NetworkClaim
 from surefit.certificates.dual_point import EPSILON
 from surefit.certificates.record import Certificate, Status
 from surefit.certificates.scopes import Scope
-from surefit.checking.findings import Audit, Suboptimality
+from surefit.checking.findings import Audit, HeldOutLosses, Suboptimality
 from surefit.core.losses import LOSSES, Loss
 from surefit.core.rows import Array, Block
-from surefit.core.runtime.arguments import check_choice, on_host
+from surefit.core.runtime.arguments import check_choice, check_positive, on_host
+from surefit.core.runtime.deadline import Deadline, interruptible
 from surefit.core.runtime.errors import InputError
-from surefit.core.runtime.validation import check_rows
+from surefit.core.runtime.threads import one_blas_thread
+from surefit.core.runtime.validation import check_rows, check_weights
 from surefit.core.runtime.wording import listed, rounded_up
+from surefit.estimators.convex.base import DEFAULT_MAX_ITER
 from surefit.estimators.convex.relu import ReLUClassifier, ReLURegressor
 from surefit.estimators.convex.training_set import TrainingSet
-from surefit.io.foreign.network import ForeignNetwork, term_sizes
+from surefit.io.foreign.network import ForeignNetwork, term_sizes, through
 from surefit.io.foreign.sources import read_network
+from surefit.networks.atoms import Atoms
+from surefit.networks.leaky import LeakyFamily
 from surefit.networks.relu import ReLUNetwork
 from surefit.solvers.certifying import certify
+from surefit.solvers.growth.heuristic import HeuristicColumnGeneration
 from surefit.solvers.objective import MAX_NEURONS
-from surefit.solvers.stopping import Fit
+from surefit.solvers.stopping import Fit, Monitor
 
 AUDITED_LOSSES = "squared_error", "huber", "log_loss", "squared_hinge"
 
@@ -50,17 +60,19 @@ def audit(
     X: ArrayLike,
     y: ArrayLike,
     *,
-    alpha: float,
+    alpha: float | None = None,
     loss: str | None = None,
     certify: str = "auto",
+    held_out: tuple[ArrayLike, ArrayLike] | None = None,
     sample_weight: ArrayLike | None = None,
     max_time: float | None = None,
     random_state: Any = None,
 ) -> Audit:
-    """Measure how far a one-hidden-layer ReLU network is from the best one of any width.
+    """Measure how far a ReLU or LeakyReLU network is from the best one of any width.
 
     The objective is the mean loss plus `alpha * sum_j |u_j| |a_j|`, where `u_j` includes the
     neuron's bias. A network without hidden or output biases is compared with others like it.
+    Batch norm is folded into the weights, and layers before the last two are frozen.
 
     Parameters
     ----------
@@ -71,13 +83,15 @@ def audit(
         one of the last three kinds. It is never changed.
     X, y : array-like
         The training rows, as the network saw them, and their targets or labels.
-    alpha : float
-        The weight of the penalty. It is scikit-learn's `alpha` over its batch size (the number of
-        rows for L-BFGS), or torch's coupled `weight_decay`, times `c / 2` under `MSELoss`.
+    alpha : float, optional
+        The weight of the penalty. A scikit-learn MLP or a ReLU estimator brings its own. For torch
+        it is the coupled `weight_decay`, times `c / 2` under `MSELoss`.
     loss : {"squared_error", "huber", "log_loss", "squared_hinge"}, optional
         By default the network's own, or else "log_loss" for labels and "squared_error" otherwise.
     certify : {"auto", "neurons", "patterns", "global"}, default="auto"
         The scope of the new model's certificate. Only "global" bounds the distance from above.
+    held_out : (X, y), optional
+        Rows that the network was not trained on, to see if a lower objective predicts better.
     sample_weight, max_time, random_state : optional
         As for `ReLURegressor`. `max_time` and Ctrl-C keep what has been proved so far.
 
@@ -99,15 +113,24 @@ def audit(
     (0.1767, True)
     """
     settings = {"certify": certify, "max_time": max_time, "random_state": random_state}
-    return compare(network, X, y, sample_weight, loss, alpha=alpha, **settings)
+    return compare(network, X, y, sample_weight, loss, alpha, held_out, **settings)
 
 
 def compare(
-    source: Any, X: Any, y: Any, sample_weight: Any, loss: str | None, **settings: Any
+    source: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    loss: str | None,
+    alpha: float | None,
+    held_out: tuple[Any, Any] | None,
+    **settings: Any,
 ) -> Audit:
     """`audit`, with any arguments of the new estimator as `settings`."""
     if isinstance(source, ReLURegressor) and (source.exposure, source.offset) != (None, None):
         _refuse("an exposure or an offset")
+    if alpha is not None:
+        check_positive("alpha", alpha, ", but without a penalty no bound can be proved")
     reader = ReLURegressor(**settings)
     reader._check_parameters()
     X, y, sample_weight = map(on_host, (X, y, sample_weight))
@@ -115,15 +138,20 @@ def compare(
         raise InputError(
             f"X has shape {tuple(X.shape)}. Give each row as one vector: X.reshape(len(X), -1)."
         )
-    alpha, rows = float(reader.alpha), check_rows(reader, X, reset=True)
+    rows = check_rows(reader, X, reset=True)
     names = list(reader.feature_names_in_) if hasattr(reader, "feature_names_in_") else None
-    foreign = read_network(source, rows)
-    network = _align_columns(foreign, rows, names)
+    foreign = _align_columns(read_network(source, rows), rows, names)
+    if sample_weight is not None:
+        check_weights(sample_weight, len(rows))
+    own_alpha = _own_alpha(foreign, sample_weight, len(rows))
+    alpha = _known_alpha(own_alpha) if alpha is None else float(alpha)
+    network, X = foreign.network, through(foreign.frozen, rows) if foreign.frozen else X
     loss = stated_loss(foreign, loss) or guessed_loss(foreign.n_outputs, y)
     y = _labels(y) if _classifies(loss) else y
 
-    model = _estimator(foreign, loss, settings)
-    given = model._training_set(X, y, sample_weight, reset=True, whole=True)
+    model = _estimator(foreign, loss, settings | {"alpha": alpha / (1 + foreign.slope)})
+    given = model._scaled_training_set(X, y, sample_weight, whole=True)
+    network = model._scaling.inverse.folded_into(network) if model._scaling else network
     assert isinstance(given, TrainingSet)
     if _classifies(loss):
         network = _align_classes(network, foreign.classes, model.classes_)
@@ -137,21 +165,80 @@ def compare(
     if _has_two_logits(foreign, loss):
         # Only their difference counts. What they share costs a penalty and changes no loss.
         paid, network = alpha * network.penalty, _mixed(network, np.array([[-1.0], [1.0]]))
-        excess = max(paid - given.objective.alpha * network.penalty, 0.0)
+        excess = max(paid - (1 + foreign.slope) * given.objective.alpha * network.penalty, 0.0)
 
     family = given.objective.family
     atoms = family.atoms(network)  # With `|u_j| = |a_j|` below, as in every fitted network.
-    balanced = family.network(atoms.take(atoms.strengths > _VANISHED).balanced())
-    start = NetworkClaim(given.as_given(), balanced, family)
-    objective = start.objective() + excess
+    atoms = atoms.take(atoms.strengths > _VANISHED).balanced()
+    own = LeakyFamily(family.bias, foreign.slope) if foreign.slope else family
+    start = audited = NetworkClaim(given.as_given(), own.network(atoms), family)
+    objective, leaky = audited.objective() + excess, None
+    unseen = None if held_out is None else _held_out_rows(held_out, reader, foreign, model, loss)
+    if isinstance(own, LeakyFamily):
+        atoms = _better_leaky(given, own, atoms, model)
+        start = replace(audited, network=own.network(atoms))
+        leaky = foreign.slope, len(atoms), start.objective()
     _fit_from(start, model, X, y, sample_weight)
     notes = (
-        *_notes_on_objective(foreign, loss, alpha, is_weighted=sample_weight is not None),
-        *_notes_on_order(foreign, model),
+        *_notes_on_objective(foreign, loss, alpha, own_alpha),
+        *_notes_on_order(foreign, model, has_names=names is not None),
         *foreign.notes,
     )
-    bounds = _suboptimality(objective, start, model)
-    return Audit(objective, model, bounds, network.n_neurons, alpha, notes)
+    better = start if leaky else replace(start, network=model.network_)
+    bounds = _suboptimality(objective, audited, better, model.certificate_)
+    losses = _held_out_losses(unseen, audited.network, model.network_) if unseen else None
+    return Audit(
+        objective, model, bounds, network.n_neurons, alpha, notes, losses, foreign.frozen, leaky
+    )
+
+
+def _own_alpha(foreign: ForeignNetwork, sample_weight: Any, n_rows: int) -> float | None:
+    if foreign.alpha is None or not foreign.sums_weights or sample_weight is None:
+        return foreign.alpha
+    return foreign.alpha / float(np.mean(np.broadcast_to(sample_weight, n_rows)))
+
+
+def _known_alpha(own: float | None) -> float:
+    if not own:
+        raise InputError(
+            "The network does not say what penalty it was trained with, or it had none. Give "
+            "alpha: for torch it is weight_decay, halved under MSELoss."
+        )
+    return own
+
+
+def _better_leaky(given: TrainingSet, family: LeakyFamily, start: Atoms, model: Any) -> Atoms:
+    """The best leaky network that growing finds from `start`. It uses half of the model's time."""
+    problem = given.merged().problem
+    problem = replace(problem, alpha=(1 + family.slope) * problem.alpha)
+    monitor = Monitor(model.tol, DEFAULT_MAX_ITER, Deadline(model.max_time).share(0.5))
+    model.set_params(max_time=model.max_time and model.max_time / 2)
+    rng = np.random.default_rng(model._seed())
+    with interruptible(), np.errstate(all="ignore"), one_blas_thread():
+        search = HeuristicColumnGeneration(problem, family, _strongest(start), rng, monitor)
+        search.offer(start)
+        return search.run().best
+
+
+def _held_out_rows(
+    held_out: Any, reader: Any, foreign: ForeignNetwork, model: Any, loss: str
+) -> TrainingSet:
+    if not isinstance(held_out, tuple | list) or len(held_out) != 2:
+        raise InputError("held_out is not a pair. Give (X, y) of rows that it was not trained on.")
+    X, y = map(on_host, held_out)
+    rows = check_rows(reader, X, reset=False)
+    if len(rows) < 2:
+        raise InputError("held_out has only one row. Give at least two, and better hundreds.")
+    X = through(foreign.frozen, rows) if foreign.frozen else X
+    y = _labels(y) if _classifies(loss) else y
+    return model._training_set(X, y, None, reset=False, whole=True)
+
+
+def _held_out_losses(unseen: TrainingSet, audited: Any, new: Any) -> HeldOutLosses:
+    X, loss = unseen.X[:, : new.n_features], unseen.objective.loss
+    before, after = (loss.evaluate(each.predict(X), unseen.Y)[0].sum(1) for each in (audited, new))
+    error = np.std(before - after, ddof=1) / math.sqrt(len(X))
+    return HeldOutLosses(float(before.mean()), float(after.mean()), float(error))
 
 
 def _refuse(feature: str) -> NoReturn:
@@ -179,6 +266,7 @@ def _has_two_logits(foreign: ForeignNetwork, loss: str) -> bool:
 def _estimator(foreign: ForeignNetwork, loss: str, settings: dict[str, Any]) -> Any:
     kind = ReLUClassifier if _classifies(loss) else ReLURegressor
     model = kind(loss=loss, bias=foreign.bias, fit_intercept=foreign.fit_intercept, **settings)
+    model.set_params(standardize=foreign.standardize)
     if foreign.huber_delta is not None:
         model.set_params(huber_delta=foreign.huber_delta)
     if _has_two_logits(foreign, loss):
@@ -188,23 +276,27 @@ def _estimator(foreign: ForeignNetwork, loss: str, settings: dict[str, Any]) -> 
                 'Use loss="log_loss", or a network with a single output.'
             )
         # The cheapest output weights with a difference of d are (-d/2, d/2), of length d/sqrt(2).
-        model.set_params(alpha=model.alpha / math.sqrt(2))
+        model.set_params(alpha=model._alpha / math.sqrt(2))
     return model
 
 
 def _notes_on_objective(
-    foreign: ForeignNetwork, loss: str, alpha: float, *, is_weighted: bool
+    foreign: ForeignNetwork, loss: str, alpha: float, own: float | None
 ) -> Iterator[str]:
     if _has_two_logits(foreign, loss):
         yield (
             "Its two logits act only through their difference, so the new model has one output. "
-            f"That model's alpha is {alpha / math.sqrt(2):.6g}, smaller by the square root of 2, "
+            "That model's alpha is smaller by the square root of 2, "
             "which gives both forms the same optimum."
+        )
+    if foreign.slope:
+        yield (
+            "The new model has plain ReLUs, two of which make a leaky one. Its alpha is smaller by "
+            f"{1 + foreign.slope:g}, which gives every leaky network the same objective. It may do "
+            "better than any of them, so a global bound from it is not tight."
         )
     if foreign.loss not in (None, loss):
         yield f"Its own loss is {foreign.loss}, so it was trained for another objective."
-    # Weights rescale scikit-learn's alpha, and whether it was trained with these is not known.
-    own = None if is_weighted else foreign.alpha
     if own is not None and not math.isclose(own, alpha, rel_tol=_SAME_ALPHA):
         yield f"Its own alpha is {own:.3g} in these units, so it was trained for another objective."
     biases = foreign.network.hidden_bias
@@ -212,8 +304,8 @@ def _notes_on_objective(
         yield "Its hidden biases are all zero. Leave them out to compare it with networks without."
 
 
-def _notes_on_order(foreign: ForeignNetwork, model: Any) -> Iterator[str]:
-    if foreign.feature_names is not None and not hasattr(model, "feature_names_in_"):
+def _notes_on_order(foreign: ForeignNetwork, model: Any, *, has_names: bool) -> Iterator[str]:
+    if foreign.feature_names is not None and not has_names:
         yield "The data have no column names, so their order was taken to be the network's."
     if foreign.classes is None and hasattr(model, "classes_"):
         classes = model.classes_.tolist()
@@ -225,10 +317,7 @@ def _notes_on_order(foreign: ForeignNetwork, model: Any) -> Iterator[str]:
 
 def _fit_from(start: NetworkClaim, model: Any, X: Any, y: Any, sample_weight: Any) -> None:
     """Fit `model`, leaving its arguments as they were. `start` is on the same problem."""
-    atoms = start.family.atoms(start.network)
-    atoms = atoms.take(atoms.strengths > _WEAKEST_SHARE * atoms.strengths.max(initial=0))
-    strongest = np.argsort(-atoms.strengths, kind="stable")[:MAX_NEURONS]
-    model.network_ = start.family.network(atoms.take(strongest))
+    model.network_ = start.family.network(_strongest(start.family.atoms(start.network).balanced()))
     model.set_params(warm_start=True).fit(X, y, sample_weight).set_params(warm_start=False)
     found = model.certificate_
     if found.objective <= start.objective():
@@ -247,6 +336,11 @@ def _fit_from(start: NetworkClaim, model: Any, X: Any, y: Any, sample_weight: An
         )
 
 
+def _strongest(atoms: Atoms) -> Atoms:
+    atoms = atoms.take(atoms.strengths > _WEAKEST_SHARE * atoms.strengths.max(initial=0))
+    return atoms.take(np.argsort(-atoms.strengths, kind="stable")[:MAX_NEURONS])
+
+
 def _carried_over(found: Certificate, start: NetworkClaim, tol: float) -> Certificate:
     """A certificate of the same scope for the starting network, from the fit's dual point."""
     limit = None if found.status in (Status.CONVERGED, Status.STALLED) else found.status
@@ -262,15 +356,15 @@ def _carried_over(found: Certificate, start: NetworkClaim, tol: float) -> Certif
     return certify(start.problem, start.family, fit, tol)
 
 
-def _suboptimality(objective: float, audited: NetworkClaim, model: Any) -> Suboptimality:
+def _suboptimality(
+    objective: float, audited: NetworkClaim, better: NetworkClaim, certificate: Certificate
+) -> Suboptimality:
     """A better network proves the first bound, and only a global certificate the second."""
-    certificate = model.certificate_
     is_global = certificate.scope == Scope.GLOBAL
     if objective <= audited.rounding():
         return Suboptimality(0.0, 0.0 if is_global else None)
     error = _SUMMING_ERROR * objective + _error_from_outputs(audited)
-    reached = certificate.objective * (1 + _SUMMING_ERROR)
-    reached += _error_from_outputs(replace(audited, network=model.network_))
+    reached = better.objective() * (1 + _SUMMING_ERROR) + _error_from_outputs(better)
     at_least = (objective - error - reached) / objective
     at_most = 1 - certificate.lower_bound / (objective + error)
     return Suboptimality(float(max(at_least, 0)), float(at_most) if is_global else None)
@@ -294,7 +388,9 @@ def _error_from_outputs(claim: NetworkClaim) -> float:
     return float(claim.problem.rows.sum(error))
 
 
-def _align_columns(foreign: ForeignNetwork, rows: NDArray, names: list[str] | None) -> ReLUNetwork:
+def _align_columns(
+    foreign: ForeignNetwork, rows: NDArray, names: list[str] | None
+) -> ForeignNetwork:
     """The network for `rows` as they are, once it has agreed with its source on them."""
     network, own = foreign.network, foreign.feature_names
     places = np.arange(rows.shape[1])
@@ -307,17 +403,17 @@ def _align_columns(foreign: ForeignNetwork, rows: NDArray, names: list[str] | No
         if extra := [name for name in names if name not in own]:
             raise InputError(f"The network does not take the {listed('column', extra)}. Drop them.")
         places = np.array([names.index(name) for name in own])
-    if network.n_features != rows.shape[1]:
+    if foreign.n_features != rows.shape[1]:
         is_transposed = foreign.original is None and network.n_neurons == rows.shape[1]
         raise InputError(
-            f"The network takes {network.n_features} feature{'s' * (network.n_features != 1)}, but "
+            f"The network takes {foreign.n_features} feature{'s' * (foreign.n_features != 1)}, but "
             f"the data have {rows.shape[1]}. "
             "Give the columns that it was trained on, in their order."
             + " Or hidden_weights is transposed: it must be (features, neurons)."
             * is_transposed
         )
     foreign.check_against_original(rows[:, places])
-    return replace(network, hidden_weights=network.hidden_weights[np.argsort(places)])
+    return foreign.with_columns(np.argsort(places))
 
 
 def _align_classes(network: ReLUNetwork, own: NDArray | None, classes: NDArray) -> ReLUNetwork:

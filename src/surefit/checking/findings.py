@@ -3,9 +3,14 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from surefit.certificates.record import Status
+from surefit.core.runtime.arguments import on_host
 from surefit.core.runtime.wording import counted, rounded_down, rounded_up
 from surefit.estimators.convex.relu import ReLUClassifier, ReLURegressor
+from surefit.io.foreign.network import Layer, through
 
 # By whether the network has hidden biases, and an output bias.
 _FAMILIES = {
@@ -43,6 +48,32 @@ class Suboptimality(NamedTuple):
     at_most: float | None
 
 
+class HeldOutLosses(NamedTuple):
+    """Mean losses on rows that neither network was trained on.
+
+    Attributes
+    ----------
+    audited, new : float
+        Of the audited network, and of the audit's `model`.
+    standard_error : float
+        Of their difference.
+
+    Examples
+    --------
+    >>> HeldOutLosses(audited=0.30, new=0.29, standard_error=0.02).is_better
+    False
+    """
+
+    audited: float
+    new: float
+    standard_error: float
+
+    @property
+    def is_better(self) -> bool:
+        """Whether the new model's loss is lower by over two standard errors."""
+        return self.audited - self.new > 2 * self.standard_error
+
+
 @dataclass(frozen=True, eq=False)
 class Audit:
     """The result of `audit`. Print it to read what is proved.
@@ -52,15 +83,18 @@ class Audit:
     objective : float
         The audited network's training objective.
     model : ReLURegressor or ReLUClassifier
-        A fit that started from the network and is no worse, with its own certificate.
+        A fit that started from the network and is no worse, with its own certificate. It takes
+        `features(X)`.
     suboptimality : Suboptimality
         How far the audited network is from the optimum.
     n_neurons : int
-        The audited network's width.
+        The width of the audited network's last hidden layer.
     alpha : float
         The weight of the penalty.
     notes : tuple of str
         What was assumed about the network.
+    held_out : HeldOutLosses or None
+        Both networks' losses on the held-out rows, if any were given.
 
     Examples
     --------
@@ -78,6 +112,14 @@ class Audit:
     n_neurons: int
     alpha: float
     notes: tuple[str, ...] = field(repr=False)
+    held_out: HeldOutLosses | None = None
+    _frozen: tuple[Layer, ...] = field(default=(), repr=False)
+    # For a leaky network: its slope, and the width and objective of the best one that was found.
+    _leaky: tuple[float, int, float] | None = field(default=None, repr=False)
+
+    def features(self, X: ArrayLike) -> NDArray:
+        """The outputs of the frozen layers, or X if there are none. Columns go by position."""
+        return through(self._frozen, np.asarray(on_host(X), dtype=np.float64))
 
     def __str__(self) -> str:
         family = _FAMILIES[bool(self.model.bias), bool(self.model.fit_intercept)]
@@ -87,18 +129,48 @@ class Audit:
             f"{self.objective:.6g}, for the loss {self.model.loss} at alpha {self.alpha:.6g}.",
             self._from_below(),
             self._from_above(),
-            f"The comparison is with two-layer ReLU networks of any width, {family}."
-            f"{_OTHER_PENALTY if has_biases else ''} Test error is not covered.",
+            f"The comparison is with {self._rivals()}, {family}."
+            f"{_OTHER_PENALTY if has_biases else ''}",
+            self._on_held_out_rows(),
             *self.notes,
         ]
         return "\n".join(sentences)
 
+    def _rivals(self) -> str:
+        kind = (
+            f"LeakyReLU networks of slope {self._leaky[0]:g} and"
+            if self._leaky
+            else "ReLU networks of"
+        )
+        if not self._frozen:
+            return f"two-layer {kind} any width"
+        return (
+            f"{kind} any width in place of its last two layers, on top of its "
+            f"{counted(len(self._frozen), 'frozen earlier layer')}, which no figure here covers"
+        )
+
+    def _on_held_out_rows(self) -> str:
+        if (losses := self.held_out) is None:
+            return "Test error is not covered. Give held_out rows to compare it."
+        verdict = "is no better there"
+        if losses.is_better:
+            verdict = "is better there too"
+        elif losses.new - losses.audited > 2 * losses.standard_error:
+            verdict = "is no better there, but worse: a larger alpha may suit these data"
+        return (
+            f"On the held-out rows its loss is {losses.audited:.4g} and the new model's is "
+            f"{losses.new:.4g}, with a standard error of {losses.standard_error:.2g} between them. "
+            f"So the lower objective {verdict}."
+        )
+
     def _from_below(self) -> str:
-        other = f"network of {counted(self.model.network_.n_neurons, 'neuron')}"
+        own = 0.0, self.model.network_.n_neurons, self.model.certificate_.objective
+        _, width, objective = self._leaky or own
+        other = f"network of {counted(width, 'neuron')}"
         if not self.suboptimality.at_least:
             return f"Nothing better was found: the search from it ended at an equal {other}."
         return (
-            f"A {other} reaches {self.model.certificate_.objective:.6g}, so the optimum is at "
+            f"A {other} reaches {objective:.6g}, so the optimum is at "
             f"least {100 * rounded_down(self.suboptimality.at_least, 3):g}% lower."
         )
 
@@ -107,10 +179,8 @@ class Audit:
         cut_short = certificate.status in (Status.TIME_LIMIT, Status.ITERATION_LIMIT)
         ending = " The search was cut short, and a longer one may prove more." if cut_short else ""
         if at_most is None:
-            needs = 'certify="global"'
-            if len(self.model.network_.output_bias) > 1:
-                needs = "a global certificate, which exists only for networks with one output"
-            return f"How much lower the optimum may be is not proved: that needs {needs}.{ending}"
+            needs = 'that needs certify="global"'
+            return f"How much lower the optimum may be is not proved: {needs}.{ending}"
         if not certificate.lower_bound and at_most:
             return f"No lower bound above 0 was proved, so the optimum may be far lower.{ending}"
         return (

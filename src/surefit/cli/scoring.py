@@ -18,7 +18,7 @@ from surefit.certificates.record import Status
 from surefit.cli.inputs.examples import in_file_terms
 from surefit.cli.inputs.model_input import response_cells, response_of
 from surefit.cli.inputs.source import Source, table_fingerprint
-from surefit.cli.summary import alpha_of, certified_members, task_of
+from surefit.cli.summary import certified_members, task_of
 from surefit.cli.terminal import note
 from surefit.cli.thresholds import Threshold, decision_rates
 from surefit.core.losses import Loss, Quantile
@@ -250,7 +250,7 @@ class Evaluation:
             return False
         losses, _ = loss.evaluate(member.network_.predict(X), Y)
         # The penalty is the same on any rows, so it is no evidence.
-        trained = member.certificate_.objective - alpha_of(member) * member.network_.penalty
+        trained = member.certificate_.objective - member.alpha_ * member.network_.penalty
         found = np.average(losses.sum(axis=1), weights=weight)
         return trained > 0 and math.isclose(found, trained, rel_tol=_SAME_LOSS)
 
@@ -363,7 +363,7 @@ def _cause_in_fit(model: Any) -> str:
     members, is_tabular = certified_members(model), isinstance(model, TableModel)
     if any(member.certificate_.status == Status.TIME_LIMIT for member in members):
         return "The fit was cut short, which is the likely cause. Give it more time."
-    if is_tabular and model.alpha is None:
+    if (is_tabular and model.alpha is None) or (members and model.alpha == "auto"):
         return (
             "The columns likely say little about the target, or the rows are too few. Check that "
             "the target is the right one, and add rows or better columns."
@@ -374,13 +374,10 @@ def _cause_in_fit(model: Any) -> str:
             "Leave --alpha out, so that the fit chooses it."
         )
     if members and not model.network_.n_neurons:
-        return (
-            "The penalty removed every neuron. Lower --alpha, or use --model tabular, which "
-            "chooses it."
-        )
+        return "The penalty removed every neuron. Lower --alpha, or leave it out to have it chosen."
     is_gated = members and model.network_.is_gated
     return (
         "This model neither scales its columns nor tunes its settings, so it has likely fitted "
         f"noise{', and it jumps where a gate flips' if is_gated else ''}. Use --model tabular, "
-        f"which does both, or standardise the columns{' and raise --alpha' if members else ''}."
+        f"which does both, or {'leave --alpha out' if members else 'standardise the columns'}."
     )

@@ -41,10 +41,6 @@ def certified_members(model: Any) -> list[Any]:
     ]
 
 
-def alpha_of(member: Any) -> float:
-    return float(member.alpha_ if isinstance(member, AdditiveEstimator) else member.alpha)
-
-
 def _weakest_certificate(model: Any) -> Certificate:
     return min((member.certificate_ for member in certified_members(model)), key=strength)
 
@@ -65,7 +61,8 @@ def summarise(model: Any, source: Source) -> dict[str, Any]:
     split = "random rows" if source.group is None else "rows of new groups"
     split = getattr(model, "validation_split_", split) if source.validation_scores else ""
     return basics | {
-        "alpha": alpha_of(members[0]),
+        "alpha": members[0].alpha_,
+        "standardized": getattr(model, "scaling_", None) is not None,
         "members": len(members),
         "neurons": sum(
             int(own.network_.n_neurons) for own in getattr(model, "_relu_members", []) or members

@@ -96,6 +96,23 @@ class GatedNetwork(Network):
         return Kinks(normals.T, offsets, strengths, np.zeros(len(strengths)))
 
 
+class SelectingNetwork(GatedNetwork):
+    """A `GatedNetwork` under the penalty on features.
+
+    Examples
+    --------
+    >>> SelectingNetwork(np.ones((1, 2)), np.array([[[3.0]], [[4.0]]]), np.zeros(1), False).penalty
+    5.0
+    """
+
+    kind = "selecting"
+
+    @property
+    def penalty(self) -> float:
+        """The sum over the columns, and any constant 1, of the norm of all their weights."""
+        return float(np.linalg.norm(self.weights, axis=(0, 2)).sum())
+
+
 def predict_gated(
     network: Network, X: ArrayLike, masks_of: Callable[[NDArray], NDArray], weights: NDArray
 ) -> NDArray:

@@ -9,6 +9,7 @@ depends on its accuracy.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -22,7 +23,7 @@ from surefit.core.rows.distinct import distinct_rows
 from surefit.core.runtime.arguments import check_max_time
 from surefit.core.runtime.deadline import Deadline, interruptible
 from surefit.core.runtime.threads import blas_threads_for, one_blas_thread
-from surefit.ntk.inputs import as_generator, check_matrix
+from surefit.ntk.inputs import as_generator, check_kernel, check_matrix, not_a_kernel
 from surefit.ntk.tangent_kernel import ExactTiles, GatedTiles, dense_kernel, kernel_matvec
 
 EPSILON = float(np.finfo(float).eps)
@@ -60,7 +61,11 @@ class Eigenvalue:
 
 
 def min_eigenvalue(
-    X: ArrayLike, *, max_time: float | None = None, random_state: Any = None
+    X: ArrayLike,
+    *,
+    precomputed: bool = False,
+    max_time: float | None = None,
+    random_state: Any = None,
 ) -> Eigenvalue:
     """The smallest eigenvalue of `kernel(X)`, with bounds that allow for all rounding.
 
@@ -70,6 +75,9 @@ def min_eigenvalue(
     ----------
     X : array of shape (n, d)
         Rows of any length.
+    precomputed : bool, default=False
+        X is itself a kernel matrix, as from `empirical_kernel`. The bounds are then for its
+        entries as they are given, at any size, and take it to be positive semidefinite.
     max_time : float, optional
         Past 10,000 rows the kernel is never stored, and the upper bound is improved for up to this
         many seconds (by default 30), or until Ctrl-C. Smaller tables always get both bounds.
@@ -89,6 +97,8 @@ def min_eigenvalue(
     (0.5, True)
     """
     deadline = Deadline(check_max_time(max_time) or _DEFAULT_SECONDS)
+    if precomputed:
+        return _of_matrix(check_kernel(X))
     rows, rng = check_matrix(X), as_generator(random_state)
     n, d = rows.shape
     if not rows.any(axis=1).all() or _has_repeats(rows):
@@ -101,9 +111,24 @@ def min_eigenvalue(
         return best
     with one_blas_thread():
         if n <= MAX_STORED_ROWS:
-            return _both_bounds(rows, diagonal, best)
+            quotient = partial(rayleigh_quotient, rows, deadline=Deadline())
+            return _both_bounds(ExactTiles(rows), entry_error(d), quotient, diagonal, best)
         with interruptible():
             return min([best, *_matrix_free_bounds(rows, deadline, rng)], key=_BY_UPPER)
+
+
+def _of_matrix(K: NDArray) -> Eigenvalue:
+    diagonal = K.diagonal()
+    best = Eigenvalue(float(diagonal.min()), 0.0, float(diagonal.min()))
+
+    def quotient(vector: NDArray) -> Eigenvalue:
+        value, size = float(vector @ K @ vector), float(abs(vector) @ abs(K) @ abs(vector))
+        if value < -1e-6 * size:
+            raise not_a_kernel(value)
+        upper = max(value, 0.0) + (4 * len(K) + 16) * EPSILON * size
+        return Eigenvalue(value if value > EPSILON * size else 0.0, 0.0, upper)
+
+    return best if best.value < _SHORTEST else _both_bounds(K, EPSILON, quotient, diagonal, best)
 
 
 def _has_repeats(X: NDArray) -> bool:
@@ -115,7 +140,13 @@ def _has_repeats(X: NDArray) -> bool:
     return count > 0 and len(distinct_rows(suspects, np.ones(count)).first) < count
 
 
-def _both_bounds(X: NDArray, diagonal: NDArray, best: Eigenvalue) -> Eigenvalue:
+def _both_bounds(
+    tiles: ExactTiles | NDArray,
+    error: float,
+    quotient: Callable[[NDArray], Eigenvalue | None],
+    diagonal: NDArray,
+    best: Eigenvalue,
+) -> Eigenvalue:
     """Inverse iteration gives the upper bound, and factoring `H - lower I` proves the lower.
 
     If Cholesky's method gets through A in floating point, then A + E is positive semidefinite for
@@ -123,11 +154,10 @@ def _both_bounds(X: NDArray, diagonal: NDArray, best: Eigenvalue) -> Eigenvalue:
     The errors of the entries have the same form. Any symmetric matrix with
     `|E_ij| <= e sqrt(H_ii H_jj)` is below `n e diag(H)`, so that much comes off the diagonal first.
     """
-    n, d = X.shape
-    tiles = ExactTiles(X)
-    rounding = n * (2 * entry_error(d) + (n + 8) * EPSILON)
+    n = len(diagonal)
+    rounding = n * (2 * error + (n + 8) * EPSILON)
     vector, residual = _lowest_vector(tiles, diagonal, rounding)
-    best = min(best, rayleigh_quotient(X, vector, Deadline()) or best, key=_BY_UPPER)
+    best = min(best, quotient(vector) or best, key=_BY_UPPER)
     slack = 1.5 * rounding * float(vector**2 @ diagonal) + min(residual, 1e-3) * best.value
     while (lower := best.value - slack) > 0:
         if shifted_cholesky(tiles, -(lower + rounding * diagonal)) is not None:
@@ -137,7 +167,9 @@ def _both_bounds(X: NDArray, diagonal: NDArray, best: Eigenvalue) -> Eigenvalue:
     return best
 
 
-def _lowest_vector(tiles: ExactTiles, diagonal: NDArray, rounding: float) -> tuple[NDArray, float]:
+def _lowest_vector(
+    tiles: ExactTiles | NDArray, diagonal: NDArray, rounding: float
+) -> tuple[NDArray, float]:
     """Nearly the lowest eigenvector, by Lanczos on the inverse, and its relative residual."""
     # The least shift that lets a singular kernel be factored moves the eigenvector least.
     shift = 4 * len(diagonal) * EPSILON
@@ -155,10 +187,13 @@ def _lowest_vector(tiles: ExactTiles, diagonal: NDArray, rounding: float) -> tup
     return vector / np.linalg.norm(vector), residual
 
 
-def shifted_cholesky(tiles: ExactTiles | GatedTiles, added: NDArray | float) -> NDArray | None:
+def shifted_cholesky(
+    tiles: ExactTiles | GatedTiles | NDArray, added: NDArray | float
+) -> NDArray | None:
     """The lower factor of the kernel with this added to its diagonal, or None if it has none."""
     # Making the kernel again is much quicker than factoring it, and saves holding a copy.
-    shifted, n = dense_kernel(tiles), tiles.shape[0]
+    shifted = tiles.copy() if isinstance(tiles, np.ndarray) else dense_kernel(tiles)
+    n = len(shifted)
     shifted.flat[:: n + 1] += added
     with blas_threads_for(n**3 / 3):
         factor, failed = dpotrf(shifted.T, lower=1, clean=0, overwrite_a=1)

@@ -29,6 +29,28 @@ def check_matrix(X: Any, name: str = "X") -> NDArray:
     return rows
 
 
+def check_kernel(K: Any) -> NDArray:
+    """A symmetric copy of a matrix that is symmetric but for rounding."""
+    matrix = _numbers(K, "K")
+    if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1]:
+        raise InputError(
+            f"K has shape {matrix.shape}. Pass the kernel of the rows with themselves."
+        )
+    check_finite(matrix, "K", _FILL)
+    if np.abs(matrix - matrix.T).max() > 1e-6 * np.abs(matrix).max():
+        raise InputError("K is not symmetric. Pass the kernel of the rows with themselves.")
+    if (least := matrix.diagonal().min()) < 0:
+        raise not_a_kernel(least)
+    return (matrix + matrix.T) / 2
+
+
+def not_a_kernel(eigenvalue: float) -> InputError:
+    return InputError(
+        f"K has an eigenvalue of {eigenvalue:.3g} or less, so it is no kernel. Pass a positive "
+        "semidefinite matrix."
+    )
+
+
 def check_gate_matrix(gates: Any, n_features: int) -> NDArray:
     """A gate matrix, which has one column for each gate."""
     matrix = _numbers(gates, "gates")

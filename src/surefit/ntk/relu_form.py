@@ -95,6 +95,10 @@ def _gated_network(network: Any, X: ArrayLike) -> GatedNetwork:
             f"to_relu takes a two-layer gated network, not a {type(network).__name__}. Pass a "
             "fitted GatedReLURegressor or GatedReLUClassifier, or its network_."
         )
+    if getattr(network, "scaling_", None):
+        raise InputError(
+            "The model standardises its columns first. Pass its network_, and scaling_(X) as X."
+        )
     if hasattr(network, "feature_names_in_") and hasattr(X, "columns"):
         validate_data(network, X, reset=False, skip_check_array=True)
     return gated

@@ -159,10 +159,10 @@ def path(models: Any, *, ax: Axes | None = None) -> Axes:
             "A blend's members have different objectives, so blends do not form a path. "
             "Pass one tabular model, not in a list, to see the alphas that it tried."
         )
-    fits = sorted(map(_certified_estimator, models), key=lambda fit: fit.alpha)
+    fits = sorted(map(_certified_estimator, models), key=lambda fit: fit.alpha_)
     if not fits:
         raise InputError(f"models is empty. {remedy}")
-    alphas = np.array([fit.alpha for fit in fits], dtype=float)
+    alphas = np.array([fit.alpha_ for fit in fits], dtype=float)
     certificates = [fit.certificate_ for fit in fits]
 
     ax = given_or_new(ax)

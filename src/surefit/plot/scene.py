@@ -15,7 +15,7 @@ from surefit.core.runtime.validation import as_column, check_rows
 from surefit.estimators.convex.base import ConvexEstimator
 from surefit.estimators.tabular.additive.estimators import AdditiveEstimator
 from surefit.estimators.tabular.base import TabularEstimator
-from surefit.networks.interface import Network
+from surefit.networks.interface import Kinks, Network
 from surefit.plot.canvas import UNKNOWN_CLASS, clip_label
 
 _MOST_ROWS = 3000
@@ -56,7 +56,9 @@ class Scene:
             )
         shown, self.window = sample(len(rows)), _window(rows)
         self.X, self.y, self.n_rows = rows[shown], targets[shown], len(rows)
-        self.network: Network = model.network_
+        self.network: Any = model.network_
+        if model.scaling_:
+            self.network = _OnRawColumns(model)
         self.loss: Loss = model._loss()
         self.has_probabilities = self.loss.link == "logit"
         self.hinges = _hinges_within(self.network, self.window)
@@ -69,6 +71,29 @@ class Scene:
         """Predicted means, probabilities or scores, (n, outputs). Of two classes, the second's."""
         outputs = self.network.predict(X)
         return self.loss.inverse_link(outputs)[:, -outputs.shape[1] :]
+
+
+class _OnRawColumns:
+    """A network that takes standardised columns, as a function of the user's own."""
+
+    def __init__(self, model: ConvexEstimator) -> None:
+        assert model.scaling_
+        self._network, self._scaling = model.network_, model.scaling_
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._network, name)
+
+    def predict(self, X: NDArray) -> NDArray:
+        return self._network.predict(self._scaling(X))
+
+    def kinks(self) -> Kinks:
+        kinks = self._network.kinks()
+        normals = kinks.normals / self._scaling.scale
+        return kinks._replace(normals=normals, offsets=kinks.offsets - normals @ self._scaling.mean)
+
+    def breakpoints(self, low: float, high: float) -> NDArray:
+        found = self._network.breakpoints(*self._scaling(np.array([low, high])))
+        return self._scaling.mean + self._scaling.scale * found
 
 
 def sample(n_rows: int) -> NDArray:

@@ -73,7 +73,8 @@ class BestGlobalBound:
 
     def __init__(self, problem: Problem, first: Witness) -> None:
         self._problem, self._witness = problem, replace(first, shrink=0.0)
-        self._dual, self._price, self.value = np.zeros((problem.rows.n_rows, 1)), 0.0, -np.inf
+        self._dual = np.zeros((problem.rows.n_rows, problem.rows.n_outputs))
+        self._price, self.value = 0.0, -np.inf
 
     def offer(self, price: float, witness: Witness) -> bool:
         """Consider the witness's point, which is in `state["dual"]` and has at most this price."""

@@ -20,7 +20,7 @@ from surefit.core.rows import Array, Block, namespace
 from surefit.core.rows.arrays import take_rows
 from surefit.core.rows.blocks import even_slices, first
 from surefit.core.rows.windows import Window, read
-from surefit.networks.atoms import Gates, unit_rows
+from surefit.networks.atoms import Gates
 from surefit.networks.designs.masked import MaskedDesign
 from surefit.networks.designs.plain import DenseDesign
 from surefit.networks.interface import AtomFamily
@@ -40,6 +40,8 @@ class Design:
 
     `build(block, *arguments)` gives a block's `MaskedDesign`, with `slots` masks for each pattern.
     """
+
+    is_masked = True  # Whether the features are masks times X, as all but the Gram form need.
 
     def __init__(
         self, problem: Problem, build: Callable[..., MaskedDesign], *arguments: Any, slots: int = 1
@@ -110,10 +112,10 @@ def correlate_rows(block: Block, Z: Array) -> tuple[Array, Array]:
 
 
 def neuron_design(problem: Problem, family: AtomFamily, neurons: Gates) -> Design:
-    """A neuron's feature is its activation at unit length."""
+    """A neuron's feature is its activation, so a weight is its strength if its length is 1."""
     small = problem.rows.n_rows * len(neurons.hidden) <= _MOST_STORED_ACTIVATIONS
     build = _stored if small else _Recomputed
-    return Design(problem, build, family, unit_rows(neurons.hidden), neurons.signs)
+    return Design(problem, build, family, *neurons)
 
 
 def _stored(block: Block, family: AtomFamily, hidden: Array, signs: Array) -> MaskedDesign:

@@ -104,7 +104,7 @@ def test_the_bound_scales_with_the_rows(scale):
 def test_no_bound_is_given_after_the_deadline():
     convex, concave = nearly_cancelling(200, 6, 0.1)
     assert price_by_cells(convex, concave, 0, Deadline(0.05)) is None
-    pricing = PricingProblem(((convex, concave),), np.eye(6), np.ones(6), 0.0)
+    pricing = PricingProblem(np.eye(6), np.ones(6), 0.0, ((convex, concave),))
     assert max_price_by_cells(pricing, 0, Deadline(1e-9))[0] == np.inf
 
 

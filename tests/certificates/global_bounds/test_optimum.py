@@ -8,8 +8,10 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 import surefit
-from benchmarks.soundness import attack
+from benchmarks.soundness import attack, exact_price
 from surefit.certificates.global_bounds.branch_and_bound import BranchAndBound
+from surefit.certificates.scopes import GlobalProof, Scope
+from surefit.datasets import make_benign
 
 
 @pytest.mark.parametrize(
@@ -44,6 +46,36 @@ def test_an_attack_finds_no_neuron_above_the_bound(seed):
     outcome = attack(seed, seconds=0.4)
     assert outcome.price_over_alpha <= 1
     assert outcome.verdict != "refuted"
+
+
+@pytest.mark.parametrize(
+    ("loss", "count", "features"),
+    [("squared_error", 2, 2), ("huber", 3, 1), ("log_loss", 4, 2), ("squared_hinge", 3, 12)],
+)
+def test_several_outputs_against_every_face_of_the_arrangement(loss, count, features, tmp_path):
+    case = make_case(loss, count, n=8, features=features)
+    model = case.fit("global", tol=0.03 if features > 2 else 1e-3)
+    certificate = model.certificate_
+    assert (certificate.scope, certificate.status) == ("global", "converged")
+    assert 0.95 * case.alpha < exact_price(case.rows, certificate.dual) <= case.alpha
+    surefit.save(model, tmp_path / "model.surefit")
+    assert case.verify(surefit.load(tmp_path / "model.surefit")).ok
+
+
+def test_a_local_proof_for_several_outputs_cannot_pass_as_global():
+    case = make_case("squared_error", 2, n_gates=2)
+    model = case.fit("cones", certify="neurons")
+    model.certificate_ = replace(model.certificate_, scope=Scope.GLOBAL, proof=GlobalProof())
+    result = case.verify(model)
+    assert result.verdict == "refuted" and "a neuron has the price" in result.reason
+
+
+@pytest.mark.parametrize("bias", [False, True])
+def test_wide_data_are_proved_to_a_percent_without_a_time_limit(bias):
+    X, y, _ = make_benign(60, n_flipped=6, random_state=0)
+    model = surefit.ReLUClassifier(0.01, bias=bias, fit_intercept=bias, certify="global", tol=0.01)
+    assert model.set_params(random_state=0).fit(X, y).certificate_.status == "converged"
+    assert surefit.verify(model, X[::-1], y[::-1]).ok
 
 
 def test_given_gates_keep_their_network_and_get_a_bound_on_all():
@@ -100,7 +132,6 @@ def test_a_saved_proof_verifies(tmp_path):
 @pytest.mark.parametrize(
     ("solver", "count", "features", "message"),
     [
-        ("global", 2, 2, "one output"),
         ("all", 2, 2, "one output"),
         ("global", 1, 12, "needs max_time.*rank 13"),
         ("all", 1, 8, r'1.8e\+17 activation patterns.*certify="global"'),

@@ -80,8 +80,8 @@ def test_a_global_certificate_is_fitted_audited_and_verified(surefit):
 def test_a_global_certificate_is_refused_in_the_words_of_the_command_line(surefit, flats):
     flats[["area", "rooms", "city"]].to_csv("cities.csv", index=False)
     np.savetxt("wide.csv", np.random.default_rng(0).normal(size=(40, 13)), delimiter=",")
-    for file, words in ("cities.csv", "one output"), ("wide.csv", "--max-time"):
-        message = surefit(f"fit {file} --model relu --certify global", code=2).stderr
+    for file, words in ("cities.csv --model parallel", "one output"), ("wide.csv", "--max-time"):
+        message = surefit(f"fit --model relu {file} --certify global", code=2).stderr
         assert words in message
         assert "--certify global" in message
 
@@ -105,7 +105,7 @@ def test_without_onnx_the_message_installs_it(surefit, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("net.npz flats.csv", "Missing option '--alpha'"),
+        ("net.npz flats.csv --drop id,city", "Give --alpha"),
         ("net.npz flats.csv --alpha 1", "'id', 'city'. Use --drop."),
         (f"net.npz flats.csv {NUMERIC} --drop area", "takes 2 features"),
         (f"net.npz flats.csv {NUMERIC} --loss log_loss", "too many for classes"),
@@ -123,3 +123,13 @@ def test_a_refused_audit_says_why(surefit, arguments, message):
 def test_several_targets_need_python(surefit):
     save_network(outputs=3)
     assert "in Python" in surefit(f"audit net.npz flats.csv {NUMERIC}", code=2).stderr
+
+
+def test_a_deep_network_and_held_out_rows(surefit, flats):
+    rng, shapes = np.random.default_rng(0), {"0": (4, 2), "2": (3, 4), "4": (1, 3)}
+    np.savez("deep.npz", **{f"{at}.weight": rng.normal(size=size) for at, size in shapes.items()})
+    flats[:30].to_csv("later.csv", index=False)
+    result = surefit.json(f"audit deep.npz flats.csv {NUMERIC} --held-out later.csv")
+    assert (result["frozen_layers"], result["features"]) == (1, 2)
+    assert result["held_out"]["new"] < result["held_out"]["audited"]
+    assert "Leave out -o" in surefit(f"audit deep.npz flats.csv {NUMERIC} -o m", code=2).stderr

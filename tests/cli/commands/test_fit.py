@@ -185,3 +185,14 @@ def test_a_refused_fit_says_why_and_changes_no_file(surefit, folder, arguments, 
 )
 def test_a_table_that_cannot_be_fitted(surefit, content, arguments, message):
     assert message in surefit(f"fit - {arguments}", stdin=content, code=2).stderr
+
+
+@pytest.mark.parametrize("model", ["relu", "gated", "parallel"])
+def test_without_alpha_the_columns_are_scaled_and_alpha_is_chosen(surefit, flats, model):
+    flats.assign(area=1e-6 * flats["area"] + 9).to_csv("tiny.csv", index=False)
+    result = surefit.json(f"fit tiny.csv --drop id,city --model {model} -o m")
+    assert result["standardized"] and result["alpha"] == load("m").alpha_
+    assert result["validation_scores"]["rmse"] < 0.7 * result["baseline_scores"]["rmse"]
+    assert surefit.json("verify m tiny.csv")["ok"]
+    assert surefit.json("score m tiny.csv")["rows_are"] == "training"
+    surefit("report m tiny.csv -o report.html")

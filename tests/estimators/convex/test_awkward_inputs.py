@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import surefit
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:At alpha=.* no neuron")
 each_solver = pytest.mark.parametrize("solver", SOLVERS + PARALLEL_SOLVERS)
 
 
@@ -20,7 +20,7 @@ def fit_and_listen(case, solver, **parameters):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         model = case.fit(solver, **parameters)
-    assert all(warning.category is ConvergenceWarning for warning in caught)
+    assert all(warning.category in (ConvergenceWarning, UserWarning) for warning in caught)
     assert case.verify(model).ok
     return model, " ".join(str(warning.message) for warning in caught)
 
@@ -46,7 +46,8 @@ def test_no_penalty_is_refused_with_the_reason(solver, alpha):
 @pytest.mark.parametrize(("loss", "count"), TASKS)
 def test_a_large_alpha_gives_a_constant_with_no_gap(solver, loss, count, tmp_path):
     case = make_case(loss, count, n=25, alpha=50.0)
-    surefit.save(case.fit(solver), tmp_path / "model.surefit")
+    with pytest.warns(UserWarning, match='alpha=50 no neuron.*alpha="auto"'):
+        surefit.save(case.fit(solver), tmp_path / "model.surefit")
     model = surefit.load(tmp_path / "model.surefit")
     assert model.network_.n_neurons == 0
     assert np.ptp(model.network_.predict(case.X), axis=0).max() == 0
@@ -105,6 +106,7 @@ def test_a_constant_column_under_weights_takes_no_part_in_random_gates():
     assert np.abs(gates).max() < 100
 
 
+@pytest.mark.filterwarnings("ignore:A linear model fits")
 def test_random_gates_split_unscaled_rows():
     case = make_case("squared_error", 1, n=200, alpha=1e9)
     case = replace(case, X=case.X * [1, 1e4] + [500, -3e6])

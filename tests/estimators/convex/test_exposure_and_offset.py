@@ -15,7 +15,7 @@ from surefit.core.runtime.errors import InputError
 from surefit.solvers.growth import minibatch
 from surefit.solvers.growth.smoothed import PlainPass
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:At alpha=.* no neuron")
 
 CASE = make_case("poisson", 1, n=40)
 FRAME = pd.DataFrame(CASE.table, columns=["age", "prior", "power", "years"])
@@ -94,8 +94,8 @@ def test_a_path_starts_near_the_constant_and_grows_on_the_compiled_path(monkeypa
 
 @pytest.mark.parametrize(("loss", "scale"), [("poisson", 1e3), ("quantile", 1e-3)])
 def test_minibatches_suit_targets_of_any_size(monkeypatch, loss, scale):
-    for name in ("_FEWEST_ROWS", "_FEWEST_COLUMNS"):
-        monkeypatch.setattr(minibatch, name, 0)
+    for name in ("_FEWEST_ROWS", "_FEWEST_COLUMNS", "_FEWEST_ENTRIES", "_FULL_ROWS"):
+        monkeypatch.setattr(minibatch, name, 1)
     monkeypatch.setattr(minibatch, "_FIRST_SLOTS", 16)
     case = make_case(loss, 1, n=100, offset=None, alpha=0.003 * max(scale, 1))
     case = replace(case, y=scale * case.y)

@@ -20,7 +20,7 @@ BRIEF = {"alpha": 0.03, "max_iter": 3, "certify": "neurons"}
 @pytest.mark.parametrize(
     ("network", "arguments"),
     # The checks fit unscaled noise, on which growing would take most of the suite's time.
-    [("GatedReLU", {}), ("ReLU", BRIEF), ("ParallelReLU", BRIEF)],
+    [("GatedReLU", {}), ("ReLU", BRIEF), ("ParallelReLU", BRIEF), ("ConvGated", {"gates": 8})],
 )
 def test_every_check_passes(network, arguments, task):
     results = check_estimator(getattr(surefit, network + task)(**arguments), on_fail=None)

@@ -64,7 +64,13 @@ def test_large_tensors_are_used_in_place(device, monkeypatch, solver):
 
 @pytest.mark.filterwarnings("ignore:.*ran out of iterations")
 def test_minibatch_rounds(device, monkeypatch):
-    for name, value in {"_FEWEST_ROWS": 1, "_FEWEST_COLUMNS": 1, "_FIRST_SLOTS": 32}.items():
+    for name, value in {
+        "_FEWEST_ROWS": 1,
+        "_FEWEST_COLUMNS": 1,
+        "_FEWEST_ENTRIES": 1,
+        "_FULL_ROWS": 1,
+        "_FIRST_SLOTS": 32,
+    }.items():
         monkeypatch.setattr(minibatch, name, value)
     check_against_numpy(make_case("squared_error", 1, n=200), "neurons", device, 0.02, max_iter=1)
 

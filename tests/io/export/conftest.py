@@ -29,6 +29,17 @@ NUMERIC = {
     ),
     "gated": ("GatedReLURegressor", GATED | {"gates": 12}, "values"),
     "gated, no bias": ("GatedReLUClassifier", GATED | {"gates": 12, "bias": False}, "code"),
+    "gated, selecting": (
+        "GatedReLURegressor",
+        GATED | {"gates": 6, "penalty": "features"},
+        "value",
+    ),
+    "gated, scaled": (
+        "GatedReLURegressor",
+        {"alpha": "auto", "gates": 6, "standardize": True, "offset": 1},
+        "value",
+    ),
+    "convolutional": ("ConvGatedClassifier", GATED | {"gates": 3, "patch_size": 2}, "word"),
     "gated, empty": ("GatedReLUClassifier", {"alpha": 1e3}, "word"),
     "parallel": ("ParallelReLURegressor", QUICK | {"widths": (2, 2)}, "value"),
     "parallel, tree": ("ParallelReLUClassifier", QUICK | {"widths": (2, 2, 1)}, "word"),

@@ -20,9 +20,11 @@ def fits():
     y, words = np.abs(X[:, 0]) + X[:, 1], np.array(["low", "mid", "high"])[(X > 0).sum(axis=1)]
     cases = [
         (surefit.ReLURegressor(0.02, certify="patterns"), X, y),
-        (surefit.ReLUClassifier(0.05, certify="patterns"), named, words),
+        (surefit.ReLUClassifier(0.05, certify="patterns", standardize=True), named, words),
         (surefit.GatedReLURegressor(0.02, gates=5, bias=False, loss="huber"), named, np.c_[y, -y]),
         (surefit.GatedReLUClassifier(0.02, gates=np.asfortranarray(X[:6].reshape(3, 4))), X, y > 1),
+        (surefit.ConvGatedRegressor("auto", gates=2, patch_size=1), named, y),
+        (surefit.ConvGatedClassifier(0.02, image_shape=(2, 1), gates=2, bias=False), X, words),
         (surefit.ParallelReLURegressor(0.05, certify="patterns"), X, y),
         (surefit.ParallelReLUClassifier(0.02, patterns=3, gated=True, rank=2), named, words),
         (surefit.TabularRegressor(0.05, cv=2), raw, y),

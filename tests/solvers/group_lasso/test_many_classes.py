@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from oracle import make_case
 
-from surefit.networks.atoms import Gates
+from surefit.networks.atoms import Gates, unit_rows
 from surefit.networks.relu import ReLUFamily
 from surefit.solvers.design import neuron_design
 from surefit.solvers.group_lasso.solver import GroupLasso
@@ -18,7 +18,7 @@ def design_of(loss, n):
     training = case.estimator("neurons")._training_set(case.X, case.y, case.weight, reset=True)
     problem = training.merged().problem
     hidden = np.random.default_rng(0).normal(size=(12, problem.rows.n_columns))
-    return neuron_design(problem, ReLUFamily(True), Gates.unsigned(hidden))
+    return neuron_design(problem, ReLUFamily(True), Gates.unsigned(unit_rows(hidden)))
 
 
 def test_a_start_that_shifts_all_classes_still_reaches_the_optimum():

@@ -51,7 +51,13 @@ def test_a_step_is_the_gradient_with_even_singular_values(shape):
 def test_one_minibatch_round_comes_near_the_exact_search(monkeypatch, solver, loss, count):
     case = make_case(loss, count, n=200, features=4, alpha=0.01)
     exact = case.fit(solver, certify="neurons").certificate_.objective
-    for name, value in {"_FEWEST_ROWS": 1, "_FEWEST_COLUMNS": 1, "_FIRST_SLOTS": 64}.items():
+    for name, value in {
+        "_FEWEST_ROWS": 1,
+        "_FEWEST_COLUMNS": 1,
+        "_FEWEST_ENTRIES": 1,
+        "_FULL_ROWS": 1,
+        "_FIRST_SLOTS": 64,
+    }.items():
         monkeypatch.setattr(minibatch, name, value)
     model = case.fit(solver, certify="neurons")
     assert exact * 0.99 < model.history_[0].objective < exact * 1.2

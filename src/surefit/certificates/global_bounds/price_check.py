@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.certificates.claims import CHANGED, Inconclusive, Refuted, check_time
+from surefit.certificates.global_bounds import max_cut
 from surefit.certificates.global_bounds.cells import max_price_by_cells
+from surefit.certificates.global_bounds.outputs import OutputsPricing, outputs_bound
 from surefit.certificates.global_bounds.pricing_problem import LocalMaxima, PricingProblem
 from surefit.certificates.global_bounds.schedule import MAX_BRANCHED_RANK, CostModel, work_of_cells
 from surefit.certificates.global_bounds.spectral import Subspace, empty_subspace, spectral_bound
@@ -24,14 +26,15 @@ from surefit.networks.interface import AtomFamily
 from surefit.networks.relu import ReLUFamily
 
 _HOPELESS_WORK = 1e17  # Years.
+_EFFORT = 8  # Over a fit's, since rounding can send an iteration along another course.
 
 
 def check_global_price(
     problem: Problem, family: AtomFamily, atoms: Atoms, basis: NDArray | None, deadline: Deadline
 ) -> None:
     """Return if no atom's price is above alpha. The network's `atoms` are only places to look."""
-    if problem.rows.n_outputs > 1:
-        raise Refuted("The scope 'global' is for networks with one output, and this has several.")
+    if problem.rows.n_outputs > 1 and (family.widths or basis is not None):
+        raise Refuted("The scope 'global' covers several outputs only for two-layer networks.")
     rounding = with_rounding(problem, np.array([problem.alpha]), family.n_nodes).rounding
     limit = problem.alpha - rounding
     if family.widths and empty_subspace(problem).limit_inside(limit, family.slots) > 0:
@@ -41,6 +44,8 @@ def check_global_price(
         limit = problem.alpha
     if family.slots > 1:
         _check_subnetworks(problem, family, limit, deadline)
+    elif problem.rows.n_outputs > 1:
+        _check_outputs(problem, atoms, limit, deadline)
     else:
         _check_neurons(problem, atoms, limit, deadline)
 
@@ -82,6 +87,18 @@ def _check_subnetworks(
         _refute(problem, price_of_neurons(problem, family, Gates(priced.points[best], signs)))
 
 
+def _check_outputs(problem: Problem, atoms: Atoms, limit: float, deadline: Deadline) -> None:
+    pricing = OutputsPricing.of(problem)
+    limit -= pricing.error
+    maxima = pricing.initial_maxima(atoms, np.random.default_rng(0), deadline)
+    _check_maxima(problem, maxima, limit)
+    bound, maxima = outputs_bound(pricing, limit, limit, _EFFORT, deadline)
+    if not bound <= limit:
+        _check_maxima(problem, maxima, limit)
+        check_time(deadline)
+        raise _out_of_reach(pricing.rank)
+
+
 def _check_neurons(problem: Problem, atoms: Atoms, limit: float, deadline: Deadline) -> None:
     pricing = PricingProblem.of(problem)
     limit -= pricing.error
@@ -90,6 +107,13 @@ def _check_neurons(problem: Problem, atoms: Atoms, limit: float, deadline: Deadl
     maxima = pricing.initial_maxima(atoms, np.random.default_rng(0), deadline)
     _check_maxima(problem, maxima, limit)
     check_time(deadline)
+
+    if max_cut.is_worth_trying(pricing):
+        sides, found = max_cut.max_cut_bound(pricing, limit, _EFFORT * max_cut.FIT_STEPS, deadline)
+        if sides.max() <= limit:
+            return
+        _check_maxima(problem, found, limit)
+        check_time(deadline)
 
     cell_work = work_of_cells(pricing)
     # Boxes go first, and give way to cells once they have cost as much.
@@ -103,10 +127,7 @@ def _check_neurons(problem: Problem, atoms: Atoms, limit: float, deadline: Deadl
         check_time(deadline)
         if _boxes_prove(problem, pricing, maxima.max_price, limit, np.inf, deadline):
             return
-    raise Inconclusive(
-        f"No neuron priced above alpha was found, but at rank {pricing.rank} no search can show "
-        "that there is none."
-    )
+    raise _out_of_reach(pricing.rank)
 
 
 def _boxes_prove(
@@ -156,6 +177,13 @@ def _refute(problem: Problem, price: Price) -> NoReturn:
             f"been widened. Or: {CHANGED}"
         )
     raise _too_close()
+
+
+def _out_of_reach(rank: int) -> Inconclusive:
+    return Inconclusive(
+        f"No neuron priced above alpha was found, but at rank {rank} no search can show that there "
+        "is none."
+    )
 
 
 def _too_close() -> Inconclusive:

@@ -12,6 +12,7 @@ The better of u and -u turns `c . u` into `|c . u|`, so half of the sphere is en
 A local maximum can refute a bound on the price, but never prove one.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -68,49 +69,30 @@ class LocalMaxima:
 
 
 @dataclass(frozen=True)
-class PricingProblem:
+class Pricing(ABC):
     """The price of the dual point is at most this problem's maximum plus `error`.
 
-    `sides` holds (convex, concave) for z and for -z, in the coordinates of the orthonormal `basis`
-    (d, rank). `scales` bounds the sum of each coordinate's absolute values, largest first.
+    `rows` are in the coordinates of the orthonormal `basis` (d, rank). `scales` bounds the sum of
+    each coordinate's absolute values, largest first.
     """
 
-    sides: tuple[tuple[NDArray, NDArray], ...]
     basis: NDArray
     scales: NDArray
     error: float
 
-    @classmethod
-    def of(cls, problem: Problem) -> "PricingProblem":
-        """For the point in `state["dual"]`, which must have one column."""
-        X = problem.rows.gather(lambda block: block.X)
-        z = problem.rows.gather(lambda block: block.weight * block.state["dual"])[:, 0]
-        size = float(np.abs(z) @ np.linalg.norm(X, axis=1))
-        directions, weights = _merge_parallel(X, z / 2)
-        rows = np.vstack([z @ X / 2, directions * np.abs(weights)[:, None]])
-        basis = _even_basis(rows, problem.alpha)
-        rotated = rows @ basis
-        # The basis need not be exact: what it misses, and how it stretches, is measured.
-        missed = np.linalg.norm(rows - rotated @ basis.T, axis=1).sum()
-        stretch = np.linalg.norm(basis.T @ basis - np.eye(basis.shape[1]))
-        n_terms = 2 * len(X) + 4 * X.shape[1] * (basis.shape[1] + 2)
-        error = float(missed + (stretch + n_terms * EPSILON) * size)
-        signs = np.append(0, np.sign(weights))
-        sides = tuple((rotated[sign * signs >= 0], rotated[sign * signs < 0]) for sign in (1, -1))
-        return cls(sides, basis, np.abs(rotated).sum(axis=0) + problem.alpha, error)
+    @property
+    @abstractmethod
+    def rows(self) -> NDArray: ...
+
+    @abstractmethod
+    def ascend(
+        self, starts: LocalMaxima, steps: NDArray | float, deadline: Deadline
+    ) -> LocalMaxima:
+        """Subgradient ascent, from steps of these lengths on the scaled axes."""
 
     @property
     def rank(self) -> int:
         return len(self.scales)
-
-    @cached_property
-    def rows(self) -> NDArray:
-        return np.vstack(self.sides[0])
-
-    def leading(self, rank: int) -> "PricingProblem":
-        """The neurons that lie in the span of the first few directions."""
-        sides = tuple((convex[:, :rank], concave[:, :rank]) for convex, concave in self.sides)
-        return PricingProblem(sides, self.basis[:, :rank], self.scales[:rank], self.error)
 
     @property
     def ascent_work(self) -> float:
@@ -134,10 +116,53 @@ class PricingProblem:
         points = unit_rows(points / self.scales @ self.basis.T)
         return LocalMaxima(points, starts.sides, starts.prices)
 
+    def initial_maxima(
+        self, atoms: Atoms, rng: np.random.Generator, deadline: Deadline
+    ) -> LocalMaxima:
+        """The maxima near a network's neurons, and some others, in a second or two at most."""
+        count = int(np.clip(1e9 / self.ascent_work, 2, 200))
+        strongest = LocalMaxima.of(atoms.take(np.argsort(-atoms.strengths)[:count]))
+        steps = np.repeat([0.03, 0.5], [len(strongest), count])
+        return self.ascend(strongest.joined(self.random_starts(count, rng)), steps, deadline)
+
+
+@dataclass(frozen=True)
+class PricingProblem(Pricing):
+    """For one output. `sides` holds (convex, concave) for z and for -z."""
+
+    sides: tuple[tuple[NDArray, NDArray], ...]
+
+    @classmethod
+    def of(cls, problem: Problem) -> "PricingProblem":
+        """For the point in `state["dual"]`, which must have one column."""
+        X = problem.rows.gather(lambda block: block.X)
+        z = problem.rows.gather(lambda block: block.weight * block.state["dual"])[:, 0]
+        return cls.of_rows(X, z, problem.alpha)
+
+    @classmethod
+    def of_rows(cls, X: NDArray, z: NDArray, alpha: float) -> "PricingProblem":
+        size = float(np.abs(z) @ np.linalg.norm(X, axis=1))
+        directions, weights = _merge_parallel(X, z / 2)
+        rows = np.vstack([z @ X / 2, directions * np.abs(weights)[:, None]])
+        basis, rotated, error = even_basis(rows, alpha, size)
+        error += 2 * (len(X) - len(weights)) * EPSILON * size  # The rows that were merged.
+        signs = np.append(0, np.sign(weights))
+        sides = tuple((rotated[sign * signs >= 0], rotated[sign * signs < 0]) for sign in (1, -1))
+        return cls(basis, np.abs(rotated).sum(axis=0) + alpha, error, sides)
+
+    @cached_property
+    def rows(self) -> NDArray:
+        return np.vstack(self.sides[0])
+
+    def leading(self, rank: int) -> "PricingProblem":
+        """The neurons that lie in the span of the first few directions."""
+        sides = tuple((convex[:, :rank], concave[:, :rank]) for convex, concave in self.sides)
+        return PricingProblem(self.basis[:, :rank], self.scales[:rank], self.error, sides)
+
     def ascend(
         self, starts: LocalMaxima, steps: NDArray | float, deadline: Deadline
     ) -> LocalMaxima:
-        """Subgradient ascent on each start's side. Starts that time did not reach are left out."""
+        """On each start's side. Starts that time did not reach are left out."""
         from surefit.core.kernels.bounds.absolute_sums import ascend_from, in_blocks
 
         scales, steps = self.scales, np.broadcast_to(steps, len(starts))
@@ -159,15 +184,6 @@ class PricingProblem:
         tasks = [own[at : at + size] for own in by_side for at in range(0, len(own), size)]
         return LocalMaxima.none(len(self.basis)).joined(*in_threads(ascend_task, tasks, deadline))
 
-    def initial_maxima(
-        self, atoms: Atoms, rng: np.random.Generator, deadline: Deadline
-    ) -> LocalMaxima:
-        """The maxima near a network's neurons, and some others, in a second or two at most."""
-        count = int(np.clip(1e9 / self.ascent_work, 2, 200))
-        strongest = LocalMaxima.of(atoms.take(np.argsort(-atoms.strengths)[:count]))
-        steps = np.repeat([0.03, 0.5], [len(strongest), count])
-        return self.ascend(strongest.joined(self.random_starts(count, rng)), steps, deadline)
-
 
 def _merge_parallel(X: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]:
     """Rows with one kink become one row, in which opposite signs cancel."""
@@ -181,9 +197,10 @@ def _merge_parallel(X: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]:
     return directions[distinct.first[merged != 0]], merged[merged != 0]
 
 
-def _even_basis(rows: NDArray, alpha: float) -> NDArray:
-    """Axes along which the summed absolute products are about a round function, once scaled.
+def even_basis(rows: NDArray, alpha: float, size: float) -> tuple[NDArray, NDArray, float]:
+    """A basis, the rows in it, and the error in a price, if the rows' lengths sum to `size`.
 
+    It has axes along which the summed absolute products are about a round function, once scaled.
     These are the principal axes under Lewis weights, which long rows do not dominate. They need
     a third fewer boxes than plain ones on skewed columns.
     """
@@ -195,4 +212,10 @@ def _even_basis(rows: NDArray, alpha: float) -> NDArray:
         sums = np.abs(rotated).sum(axis=0)
         lengths = np.linalg.norm(rotated / (sums + alpha), axis=1)
     order = np.argsort(-sums, kind="stable")
-    return basis[:, order[: max(np.count_nonzero(sums > _NEGLIGIBLE * sums.max()), 1)]]
+    basis = basis[:, order[: max(np.count_nonzero(sums > _NEGLIGIBLE * sums.max()), 1)]]
+    rotated = rows @ basis
+    # The basis need not be exact: what it misses, and how it stretches, is measured.
+    missed = np.linalg.norm(rows - rotated @ basis.T, axis=1).sum()
+    stretch = np.linalg.norm(basis.T @ basis - np.eye(basis.shape[1]))
+    n_terms = 2 * len(rows) + 4 * rows.shape[1] * (basis.shape[1] + 2)
+    return basis, rotated, float(missed + (stretch + n_terms * EPSILON) * size)

@@ -37,7 +37,7 @@ def spectral_bound(pricing: PricingProblem, enough: float, deadline: Deadline) -
 
 def tail_bounds(pricing: PricingProblem, most_rank: int) -> NDArray:
     """Entry k bounds the sum of all absolute products, for unit vectors past the first k axes."""
-    rows = _nonzero(pricing.rows)
+    rows = without_tiny(pricing.rows)
     lengths = np.linalg.norm(rows, axis=1)
     gram, bounds = (rows.T / lengths) @ rows, np.zeros(min(most_rank, pricing.rank) + 1)
     for k in range(min(most_rank + 1, pricing.rank)):
@@ -53,7 +53,7 @@ def _side_bound(convex: NDArray, concave: NDArray, enough: float, deadline: Dead
     The best m solves a semidefinite program, whose dual variable, a distribution of u, is improved
     by matrix multiplicative weights.
     """
-    convex, concave = _nonzero(convex), _nonzero(concave)
+    convex, concave = without_tiny(convex), without_tiny(concave)
     if not len(convex):
         return 0.0
     below = (concave.T / np.linalg.norm(concave, axis=1)) @ concave
@@ -73,7 +73,7 @@ def _side_bound(convex: NDArray, concave: NDArray, enough: float, deadline: Dead
     return float(best)
 
 
-def _nonzero(rows: NDArray) -> NDArray:
+def without_tiny(rows: NDArray) -> NDArray:
     # The squares of shorter rows would underflow, and no alpha is small enough to notice them.
     return rows[np.abs(rows).max(axis=1, initial=0) > 1e-140]
 

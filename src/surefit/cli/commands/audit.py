@@ -32,9 +32,14 @@ def _losses() -> tuple[str, ...]:
 @click.option(
     "--alpha",
     type=options.POSITIVE,
-    required=True,
     help="The penalty: scikit-learn's alpha over its batch size, or torch's weight_decay, "
-    "halved under MSELoss.",
+    "halved under MSELoss. A surefit model brings its own.",
+)
+@click.option(
+    "--held-out",
+    type=click.Path(exists=True),
+    metavar="FILE",
+    help="Rows that NETWORK was not trained on, to see if a lower objective predicts better.",
 )
 @click.option(
     "--loss",
@@ -62,6 +67,8 @@ def audit(
     network: str,
     file: str,
     loss: str | None,
+    alpha: float | None,
+    held_out: str | None,
     seed: int,
     output: str | None,
     as_json: bool,
@@ -69,23 +76,35 @@ def audit(
 ) -> None:
     """Bound how far NETWORK is from the optimum on its training FILE.
 
-    NETWORK has one hidden layer of ReLUs. It is an ONNX file, an .npz or .safetensors file of its
-    arrays, or a surefit relu model. FILE holds the numbers as the network saw them.
+    NETWORK has layers of ReLUs or LeakyReLUs, of which all but the last two are frozen. It is an
+    ONNX file, an .npz or .safetensors file of its arrays, or a surefit relu model. FILE holds the
+    numbers as the network saw them.
     """
     from surefit.checking.auditing import compare
     from surefit.cli.inputs.source import save_model
     from surefit.cli.outputs import check_output
     from surefit.cli.summary import certificate_lines, summarise
 
-    settings = {name: given.pop(name) for name in ("alpha", "certify", "max_time")}
+    settings = {name: given.pop(name) for name in ("certify", "max_time")}
     flags = TableFlags(**given)
     if output is not None:
-        check_output(output, network, file)
+        check_output(output, network, file, *filter(None, [held_out]))
     foreign, training, loss = _read(network, file, flags, loss)
     X, y, weight = training.examples.X, training.examples.y, training.examples.weight
+    if alpha is None and foreign.alpha is None:
+        raise InputError(f"{network} does not say what penalty it was trained with. Give --alpha.")
+    if output is not None and foreign.frozen:
+        raise InputError(
+            "A model file cannot hold this network's frozen layers. Leave out -o, or use "
+            "surefit.audit in Python, whose result has the new model and its features."
+        )
+    unseen = None
+    if held_out is not None:
+        examples = _read(network, held_out, replace(flags, weight=None), loss)[1].examples
+        unseen = examples.X, examples.y
     with interruptible():
         settings |= {"random_state": seed, "verbose": sys.stderr.isatty()}
-        result = compare(foreign, X, y, weight, loss, **settings)
+        result = compare(foreign, X, y, weight, loss, alpha, unseen, **settings)
         if Deadline().interrupted:
             note("Stopped by Ctrl-C. What follows was proved by then.")
         if output is not None:
@@ -94,6 +113,7 @@ def audit(
     model = summarise(result.model, training.source)
     shared = {key: model.pop(key) for key in ("task", "rows", "features", "target", "classes")}
     figures = shared | {
+        "features": X.shape[1],
         "loss": result.model.loss,
         "alpha": result.alpha,
         "bias": result.model.bias,
@@ -101,6 +121,8 @@ def audit(
         "neurons": result.n_neurons,
         "objective": result.objective,
         "suboptimality": result.suboptimality._asdict(),
+        "frozen_layers": len(foreign.frozen),
+        "held_out": result.held_out and result.held_out._asdict(),
         "model": {key: value for key, value in model.items() if not key.endswith("_scores")},
         "notes": list(result.notes),
         "output": output,

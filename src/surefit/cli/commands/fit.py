@@ -34,7 +34,7 @@ _TERM_FLAGS = "increasing", "decreasing", "interactions"
 _FOR_TABLES = ["tabular", "additive"]
 # The flags that only some models can use: those models, and why the others cannot.
 _ONLY_FOR = {
-    "categorical": (_FOR_TABLES, "takes numbers as they are"),
+    "categorical": (_FOR_TABLES, "takes only numbers"),
     "time": (_FOR_TABLES, "holds out rows at random"),
     "certify": (["relu", "tabular", "parallel"], "has only one scope"),
     **dict.fromkeys(["increasing", "decreasing"], (_FOR_TABLES, "is no sum of terms")),
@@ -72,7 +72,7 @@ def _columns(flag: str, about: str) -> options.Decorator:
     show_default=True,
     help="tabular encodes the columns, and keeps an additive network that is proved optimal, "
     "unless a blend with networks trained by Adam is better. additive fits only its readable "
-    "curves and pairs. The others take numbers as they are.",
+    "curves and pairs. The others take only numbers.",
 )
 @click.option(
     "--task",
@@ -82,7 +82,8 @@ def _columns(flag: str, about: str) -> options.Decorator:
 @click.option(
     "--alpha",
     type=options.POSITIVE,
-    help="The penalty.  [default: chosen for tabular and additive, else 0.001]",
+    help="The penalty. Given it, relu, gated and parallel take the columns unscaled.  [default: "
+    "chosen on held-out rows]",
 )
 @click.option(
     "--loss",
@@ -200,6 +201,8 @@ def fit(
         parameters |= response_arguments(training, flags, by_name=model in _FOR_TABLES)
         if model in _FOR_TABLES:
             parameters |= term_arguments(training, parameters, **terms)
+        elif "alpha" not in parameters:
+            parameters |= {"alpha": "auto", "standardize": True}
         estimator = getattr(surefit, _ESTIMATORS[model][training.task == CLASSIFICATION])(
             random_state=seed, verbose=sys.stderr.isatty(), **parameters
         )

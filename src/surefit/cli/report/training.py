@@ -10,7 +10,7 @@ from surefit.certificates.record import percent_rounded_up, strength
 from surefit.certificates.scopes import WEAK_GAP
 from surefit.cli.report.charts import MAIN, MUTED, SECOND, Chart, series_tone
 from surefit.cli.scoring import Evaluation
-from surefit.cli.summary import alpha_of, certified_members, neurons_caveat
+from surefit.cli.summary import certified_members, neurons_caveat
 from surefit.core.runtime.wording import counted, rounded_down
 from surefit.estimators.tabular.base import proved_whole
 from surefit.plot.scales import figure, linear_axis, log_axis
@@ -29,7 +29,7 @@ class _Member:
         self.estimator, self.style, self.share = estimator, style, share
         self.certificate, self.alpha, network = (
             estimator.certificate_,
-            alpha_of(estimator),
+            estimator.alpha_,
             estimator.network_,
         )
         self.neurons = int(network.n_atoms if network.atom_name == "term" else network.n_neurons)
@@ -101,7 +101,7 @@ def _gaps(members: list[_Member]) -> Chart:
 def alpha_path(evaluation: Evaluation) -> dict[str, Chart]:
     """The held-out `errors`, and the `sizes` in neurons or pairs, at each step of the search."""
     steps = getattr(model := proved_whole(evaluation.model), "alpha_path_", [])[:_MOST_ALPHAS]
-    if len(steps) < 2:
+    if len(steps) < 2 or not (evaluation.is_additive or evaluation.is_blend):
         return {}
     if evaluation.is_additive:
         return _additive_path([step for step in steps if step.loss == model.loss_])

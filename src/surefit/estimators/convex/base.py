@@ -7,12 +7,14 @@ it, and certifies the result on the rows as the user gave them.
 import math
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from array_api_compat import is_torch_array
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_consistent_length, check_random_state
@@ -29,9 +31,10 @@ from surefit.core.runtime.deadline import Deadline, interruptible, progress
 from surefit.core.runtime.digests import digest
 from surefit.core.runtime.errors import InputError
 from surefit.core.runtime.threads import one_blas_thread
-from surefit.core.runtime.warning_filters import warn
+from surefit.core.runtime.warning_filters import is_muted, warn
 from surefit.core.runtime.wording import rounded_up
 from surefit.estimators.convex import training_set
+from surefit.estimators.convex.choosing import AlphaStep, choose_alpha
 from surefit.estimators.convex.containers import (
     cluster_for,
     column,
@@ -39,12 +42,16 @@ from surefit.estimators.convex.containers import (
     local_table,
     without_columns,
 )
-from surefit.estimators.convex.training_set import GivenRows, Objective, TrainingSet
+from surefit.estimators.convex.diagnosis import why_below_linear, why_empty
+from surefit.estimators.convex.scaling import Scaling
+from surefit.estimators.convex.training_set import GivenRows, MergedSet, Objective, TrainingSet
 from surefit.networks.interface import AtomFamily, Network
+from surefit.networks.patches import Patches
 from surefit.networks.relu import ReLUFamily, ReLUNetwork
 from surefit.solvers.stopping import Fit, Monitor
 
 DEFAULT_MAX_ITER = 200
+_ROUGH_TOL, _CHOOSING_SHARE = 0.03, 0.5  # For the path of alphas; of the time limit.
 
 Search = Callable[[Problem, Monitor, np.random.Generator, Any], Fit]
 
@@ -52,7 +59,8 @@ Search = Callable[[Problem, Monitor, np.random.Generator, Any], Fit]
 class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
     """A task (regression or classification) and a kind of network each supply their half."""
 
-    alpha: float
+    alpha: float | str
+    standardize: bool
     tol: float
     bias: bool
     fit_intercept: bool
@@ -66,6 +74,23 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
     network_: Network
     certificate_: Certificate
     history_: list[Step]
+    alpha_path_: list[AlphaStep]
+    _scaling: Scaling | None = None
+    _chosen_alpha = 1.0  # It stands in until "auto" has chosen.
+
+    @property
+    def alpha_(self) -> float:
+        check_is_fitted(self, "network_")
+        return self._alpha
+
+    @property
+    def scaling_(self) -> Scaling | None:
+        check_is_fitted(self, "network_")
+        return self._scaling
+
+    @property
+    def _alpha(self) -> float:
+        return self._chosen_alpha if isinstance(self.alpha, str) else float(self.alpha)
 
     def _store_arguments(self, given: dict[str, Any]) -> None:
         """From the locals of `__init__`, unchecked and unchanged, as scikit-learn requires."""
@@ -74,7 +99,7 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
                 setattr(self, name, given[name])
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Train on numeric rows as they are, without rescaling, and certify the result.
+        """Train on numeric rows, and certify the result.
 
         Ctrl-C or `max_time` ends the fit early with the best network so far. A fit that fails
         leaves an earlier one in place.
@@ -108,13 +133,13 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
         sample_weight: ArrayLike | None,
         search: Search | None = None,
     ) -> None:
-        search = search or self._search
+        is_own, search = search is None, search or self._search
         self._check_parameters()
         deadline = Deadline(self.max_time)
         max_iter = self.max_iter or DEFAULT_MAX_ITER
         with interruptible(), progress(type(self).__name__, verbose=self.verbose) as report:
             monitor = Monitor(self.tol, max_iter, deadline, report=report)
-            given = self._training_set(X, y, sample_weight, reset=True)
+            given = self._scaled_training_set(X, y, sample_weight)
             if isinstance(given, TrainingSet) and given.objective.loss.quadratic:
                 rows = np.flatnonzero(given.weight)
                 for targets in given.Y.T:
@@ -123,7 +148,10 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
             rng = np.random.default_rng(self._seed())
             # The solvers test their own results, and the certificate is rechecked from scratch.
             with np.errstate(all="ignore"), one_blas_thread():
-                fit = search(merged.problem, monitor, rng, self._start(merged.problem))
+                start, self.alpha_path_ = self._start(merged.problem), []
+                if isinstance(self.alpha, str):
+                    merged, start = self._choose_alpha(merged, monitor, rng)
+                fit = search(merged.problem, monitor, rng, start)
                 certificate = merged.certify(fit, self.tol)
             interrupted = deadline.interrupted
 
@@ -134,6 +162,52 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
         if certificate.status != Status.CONVERGED:
             message = self._why_unfinished(merged.problem, interrupted)
             warn(message, ConvergenceWarning, stacklevel=3)
+        elif is_own and not is_muted() and (flaw := self._why_useless(merged.problem)):
+            warn(flaw, UserWarning, stacklevel=3)
+
+    def _scaled_training_set(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, *, whole: bool = False
+    ) -> GivenRows:
+        """For a new fit. With `standardize` the rows are read twice, first for their scaling."""
+        self._scaling = None
+        given = self._training_set(X, y, sample_weight, reset=True, whole=whole)
+        if not self.standardize:
+            return given
+        self._scaling = Scaling.of(given.merged().problem, bool(self.bias), is_sparse=issparse(X))
+        del given
+        return self._training_set(X, y, sample_weight, reset=True, whole=whole)
+
+    def _choose_alpha(
+        self, merged: MergedSet, monitor: Monitor, rng: np.random.Generator
+    ) -> tuple[MergedSet, Network | None]:
+        """The problem at the chosen alpha, and a network to start from."""
+        rough, discount = self._roughly(), self._family().discount
+        deadline, max_iter = monitor.deadline.share(_CHOOSING_SHARE), rough.max_iter
+
+        def fit(problem: Problem, start: Network | None) -> Network:
+            monitor.report(None, f"trying alpha {discount * problem.alpha:.2g}")
+            own = Monitor(rough.tol, max_iter or DEFAULT_MAX_ITER, deadline)
+            # A copy, so that every fit draws the gates that the last one will.
+            return rough._search(problem, own, deepcopy(rng), start).network
+
+        def largest(problem: Problem) -> float:
+            return rough._largest_alpha(problem, deepcopy(rng))
+
+        choice = choose_alpha(merged.problem, largest, fit, deepcopy(rng), deadline)
+        self._chosen_alpha = max(discount * choice.alpha, validation.MIN_ALPHA)
+        self.alpha_path_ = [step._replace(alpha=discount * step.alpha) for step in choice.path]
+        return merged.at(self._chosen_alpha), choice.start
+
+    def _roughly(self) -> Self:
+        """A copy whose `_search` is quick, for fits that are only compared."""
+        rough = copy(self)
+        rough.tol = max(self.tol, _ROUGH_TOL)
+        return rough
+
+    def _why_useless(self, problem: Problem) -> str | None:
+        if not self.network_.n_neurons:
+            return why_empty(problem, self._alpha, was_chosen=bool(self.alpha_path_))
+        return None if self.standardize else why_below_linear(problem, self.network_)
 
     def _keep(self, network: Network, certificate: Certificate) -> None:
         self.network_ = network
@@ -143,7 +217,9 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
         """Of all that `predict` computes with. Feature names are checked against X itself."""
         parts: list[Any] = []
         for value in vars(self.network_).values():
+            value = ascii(value) if isinstance(value, Patches) else value
             parts += value if isinstance(value, tuple) else [value]
+        parts += vars(self._scaling).values() if self._scaling else ()
         for name in ("classes_", "target_ndim_"):
             values = np.ravel(getattr(self, name, ()))
             parts.append(ascii([v.item() if isinstance(v, np.generic) else v for v in values]))
@@ -219,7 +295,8 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
         if cells:
             response.check(cells, first_row + np.arange(X.shape[0]))
         validation.check_entries(X, first_row)
-        return without_columns(X, [names.index(name) for name in cells]), cells
+        features = without_columns(X, [names.index(name) for name in cells])
+        return self._scaling(features) if self._scaling else features, cells
 
     def _coded(
         self, y: ArrayLike, weight: NDArray, cells: Cells, *, reset: bool
@@ -241,7 +318,7 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
         self._response().require_evidence(has_events, labels, has_exposure=evidence[0])
 
     def _objective(self, loss: Loss) -> Objective:
-        return Objective(loss, float(self.alpha), self._family(), bool(self.fit_intercept))
+        return Objective(loss, self._alpha, self._family(), bool(self.fit_intercept))
 
     def _needs_whole_rows(self) -> str | None:
         """The argument, if any, whose method needs all rows in one dense array."""
@@ -263,13 +340,17 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
         return tags
 
     def _check_parameters(self) -> None:
-        reason = ", but without a penalty no bound can be proved"
-        if arguments.check_positive("alpha", self.alpha, reason) < validation.MIN_ALPHA:
+        reason = ' is not "auto", and without a penalty no bound can be proved'
+        is_auto = isinstance(self.alpha, str) and self.alpha == "auto"
+        if (
+            not is_auto
+            and arguments.check_positive("alpha", self.alpha, reason) < validation.MIN_ALPHA
+        ):
             raise InputError(
                 f"alpha={self.alpha!r} is too small to use. Set {validation.MIN_ALPHA:g} or more."
             )
         arguments.check_positive("tol", self.tol)
-        for name in ("bias", "fit_intercept", "warm_start"):
+        for name in ("bias", "fit_intercept", "standardize", "warm_start"):
             arguments.check_choice(name, getattr(self, name), (True, False))
         arguments.check_max_time(self.max_time)
         if not (self.max_iter is None or arguments.is_count(self.max_iter)):
@@ -306,7 +387,7 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
         if len(sizes) and sizes.max() > 1e3 * sizes.min():
             remedy += (
                 f" The columns' sizes run from {sizes.min():.2g} to {sizes.max():.2g}: fix their "
-                "scaling with StandardScaler, or use the tabular estimators."
+                "scaling with standardize=True, or use the tabular estimators."
             )
         return (
             f"{type(self).__name__} {cause} with a gap of {rounded_up(self.certificate_.gap, 2):g} "

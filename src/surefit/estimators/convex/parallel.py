@@ -165,8 +165,8 @@ class ParallelReLURegressor(_ParallelEstimator, ConvexRegressor):
 
     Parameters
     ----------
-    alpha : float, default=1e-3
-        The weight of the penalty, above 0. Columns are never rescaled.
+    alpha : float or "auto", default=1e-3
+        The weight of the penalty, above 0. "auto" chooses it on held-out rows.
     widths : sequence of int, default=(2, 1)
         A subnetwork's hidden layers. The last width only divides alpha by its root. With more than
         two, subnetworks are trees: each unit has its own children, as many as the width before.
@@ -196,6 +196,8 @@ class ParallelReLURegressor(_ParallelEstimator, ConvexRegressor):
         network learns the rate per unit of it, and y and `predict` are totals.
     offset : str or int, optional
         Likewise a column that is added to the network's outputs, before a log link is undone.
+    standardize : bool, default=False
+        Centre and scale the features first. The network and its certificate are about the result.
     tol : float, default=1e-4
         The relative gap at which the fit has converged.
     bias : bool, default=True
@@ -219,6 +221,12 @@ class ParallelReLURegressor(_ParallelEstimator, ConvexRegressor):
         The weights, as plain arrays.
     certificate_ : Certificate
         The objective, a lower bound on it over a stated family of networks, and the proof.
+    alpha_ : float
+        The penalty that was used.
+    alpha_path_ : list of AlphaStep
+        The alphas that "auto" tried. Otherwise it is empty.
+    scaling_ : Scaling or None
+        With `standardize`: what the features go through before the network.
     history_ : list of Step
         The seconds, objective and lower bound after each step.
     n_iter_ : int
@@ -245,7 +253,7 @@ class ParallelReLURegressor(_ParallelEstimator, ConvexRegressor):
 
     def __init__(
         self,
-        alpha: float = 1e-3,
+        alpha: float | str = 1e-3,
         *,
         widths: Sequence[int] = (2, 1),
         patterns: str | int | ArrayLike = "grow",
@@ -258,6 +266,7 @@ class ParallelReLURegressor(_ParallelEstimator, ConvexRegressor):
         quantile: float = 0.5,
         exposure: str | int | None = None,
         offset: str | int | None = None,
+        standardize: bool = False,
         tol: float = 1e-4,
         bias: bool = True,
         fit_intercept: bool = True,
@@ -277,8 +286,8 @@ class ParallelReLUClassifier(_ParallelEstimator, ConvexClassifier):
 
     Parameters
     ----------
-    alpha : float, default=1e-3
-        The weight of the penalty, above 0. Columns are never rescaled.
+    alpha : float or "auto", default=1e-3
+        The weight of the penalty, above 0. "auto" chooses it on held-out rows.
     widths : sequence of int, default=(2, 1)
         A subnetwork's hidden layers. The last width only divides alpha by its root. With more than
         two, subnetworks are trees: each unit has its own children, as many as the width before.
@@ -297,6 +306,8 @@ class ParallelReLUClassifier(_ParallelEstimator, ConvexClassifier):
     loss : {"log_loss", "squared_hinge"}, default="log_loss"
         Logistic, or softmax for more than two classes; or the squared hinge, one class against the
         rest. Only "log_loss" gives probabilities.
+    standardize : bool, default=False
+        Centre and scale the features first. The network and its certificate are about the result.
     tol : float, default=1e-4
         The relative gap at which the fit has converged.
     bias : bool, default=True
@@ -320,6 +331,12 @@ class ParallelReLUClassifier(_ParallelEstimator, ConvexClassifier):
         The weights, as plain arrays.
     certificate_ : Certificate
         The objective, a lower bound on it over a stated family of networks, and the proof.
+    alpha_ : float
+        The penalty that was used.
+    alpha_path_ : list of AlphaStep
+        The alphas that "auto" tried. Otherwise it is empty.
+    scaling_ : Scaling or None
+        With `standardize`: what the features go through before the network.
     history_ : list of Step
         The seconds, objective and lower bound after each step.
     n_iter_ : int
@@ -346,7 +363,7 @@ class ParallelReLUClassifier(_ParallelEstimator, ConvexClassifier):
 
     def __init__(
         self,
-        alpha: float = 1e-3,
+        alpha: float | str = 1e-3,
         *,
         widths: Sequence[int] = (2, 1),
         patterns: str | int | ArrayLike = "grow",
@@ -354,6 +371,7 @@ class ParallelReLUClassifier(_ParallelEstimator, ConvexClassifier):
         gated: bool = False,
         certify: str = "auto",
         loss: str = "log_loss",
+        standardize: bool = False,
         tol: float = 1e-4,
         bias: bool = True,
         fit_intercept: bool = True,

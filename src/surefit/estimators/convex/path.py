@@ -10,6 +10,7 @@ from sklearn.base import clone
 from surefit.core.runtime.arguments import check_positive, on_host
 from surefit.core.runtime.deadline import Deadline, interruptible
 from surefit.core.runtime.errors import InputError
+from surefit.core.runtime.validation import warn_if_indexes_differ
 from surefit.estimators.convex.base import ConvexEstimator
 
 Estimator = TypeVar("Estimator", bound=ConvexEstimator)
@@ -64,18 +65,21 @@ def regularization_path(
         model.random_state = int(np.random.default_rng(model._seed()).integers(2**31 - 1))
     if alphas is None:
         model._check_parameters()
-        problem = model._training_set(X, y, sample_weight, reset=True).merged().problem
+        problem = model._scaled_training_set(X, y, sample_weight).merged().problem
         largest = model._largest_alpha(problem, np.random.default_rng(model._seed()))
         largest *= model._family().discount
-        alphas = (largest or model.alpha) * 0.5 ** np.arange(_DEFAULT_HALVINGS + 1)
+        alphas = (largest or model._alpha) * 0.5 ** np.arange(_DEFAULT_HALVINGS + 1)
     levels = [check_positive("alpha", alpha) for alpha in np.ravel(on_host(alphas)).tolist()]
     if not levels:
         raise InputError("alphas is empty. Give at least one alpha, or None for the default path.")
 
     path = []
+    warn_if_indexes_differ(X, y=y, sample_weight=sample_weight, stacklevel=2)
     with interruptible():
         for alpha in sorted(levels, reverse=True):
-            model.set_params(alpha=alpha).fit(X, y, sample_weight)
+            model.set_params(alpha=alpha)
+            # Given its search, a fit does not remark on a network without neurons.
+            model._fit(X, y, sample_weight, model._search)
             path.append(copy(model).set_params(warm_start=estimator.warm_start))
             if Deadline().interrupted:
                 break

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from surefit.certificates.arrangements import Planes, require_few_cells
+from surefit.certificates.global_bounds import max_cut
 from surefit.certificates.record import Status
 from surefit.certificates.scopes import Scope
 from surefit.core.problem import Problem
@@ -19,13 +20,15 @@ from surefit.estimators.convex.base import ConvexEstimator
 from surefit.estimators.convex.gated import gate_matrix
 from surefit.networks.atoms import Gates
 from surefit.solvers.cones.solver import finish_locally
-from surefit.solvers.group_lasso.fits import largest_gate_price
+from surefit.solvers.group_lasso.fits import gated_design, largest_price
 from surefit.solvers.growth.heuristic import largest_price_found
 from surefit.solvers.growth.search import PatternSearch
 from surefit.solvers.stopping import Fit, Monitor
 
 MOST_UNTIMED_RANK = 8
 UNTIMED_SECONDS = 600.0  # What a proof gets without `max_time`.
+_ROUGH_ROUNDS, _ROUGH_GAIN = 2, 0.5
+_GAIN_AT_A_CHOSEN_ALPHA = 0.1  # Held-out rows fix alpha only roughly, so finer growing is lost.
 _FEW_CELLS = 10**6
 _WITHOUT_A_LIST = 'Use patterns="grow" with certify="global", which proves the same without a list.'
 
@@ -49,6 +52,14 @@ class PatternEstimator(ConvexEstimator):
         family = self._family()
         provable = {"patterns": family.has_cones, "global": family.tree is not None}
         return tuple(scope for scope in CERTIFY_CHOICES if provable.get(scope, True))
+
+    def _roughly(self) -> Self:
+        rough = super()._roughly()
+        rough.certify = "neurons" if "neurons" in self._scopes() else self.certify
+        rough.patterns = "grow" if self._lists_patterns else self.patterns
+        if isinstance(rough.patterns, str):
+            rough.max_iter, rough.tol = _ROUGH_ROUNDS, _ROUGH_GAIN
+        return rough
 
     def _scope(self) -> Scope | None:
         if self.certify != "auto":
@@ -88,7 +99,8 @@ class PatternEstimator(ConvexEstimator):
             self._require_provable(problem)
             if self.max_time is None:
                 monitor = replace(monitor, deadline=Deadline(UNTIMED_SECONDS))
-        search = PatternSearch(problem, family, atoms, rng, monitor)
+        least_tol = _GAIN_AT_A_CHOSEN_ALPHA * isinstance(self.alpha, str)
+        search = PatternSearch(problem, family, atoms, rng, monitor, least_tol)
         if self._lists_patterns:
             return search.listed(scope)
         return search.grown(scope) if gates is None else search.given(gates, scope)
@@ -106,7 +118,7 @@ class PatternEstimator(ConvexEstimator):
             require_one_output('patterns="all"', n_outputs)
             require_few_cells(X, _WITHOUT_A_LIST)
         else:
-            require_provable(X, n_outputs, self.max_time)
+            require_provable(X, self.max_time)
 
     def _cause_and_remedy(self, interrupted: bool) -> tuple[str, str]:
         scope, status = self.certificate_.scope, self.certificate_.status
@@ -121,13 +133,16 @@ class PatternEstimator(ConvexEstimator):
             if not isinstance(self.patterns, str):
                 return "kept to the given patterns, and ended", 'patterns="grow" may do better.'
             if self.network_.n_features >= MOST_UNTIMED_RANK:
-                return "stalled", "A tight global bound needs fewer columns, or a larger alpha."
+                return (
+                    "stalled",
+                    "With this many columns, a global bound is only so tight. Raise tol.",
+                )
         return super()._cause_and_remedy(interrupted)
 
     def _largest_alpha(self, problem: Problem, rng: np.random.Generator) -> float:
         if isinstance(self.patterns, str):
             return largest_price_found(problem, self._family(), rng)
-        return largest_gate_price(problem, self._family(), self._gates(problem, rng))
+        return largest_price(gated_design(problem, self._family(), self._gates(problem, rng)))
 
 
 def require_one_output(request: str, n_outputs: int) -> None:
@@ -138,13 +153,13 @@ def require_one_output(request: str, n_outputs: int) -> None:
         )
 
 
-def require_provable(X: NDArray, n_outputs: int, max_time: float | None) -> None:
+def require_provable(X: NDArray, max_time: float | None) -> None:
     """X holds the network's inputs, with the column of ones if there is a bias."""
-    require_one_output('certify="global"', n_outputs)
     if max_time is not None or X.shape[1] <= MOST_UNTIMED_RANK:
         return
     planes = Planes(X, balance=True)
-    if planes.rank > MOST_UNTIMED_RANK and planes.most_cells > _FEW_CELLS:
+    is_wide = len(X) <= min(2 * planes.rank, max_cut.MOST_ROWS)
+    if planes.rank > MOST_UNTIMED_RANK and planes.most_cells > _FEW_CELLS and not is_wide:
         raise InputError(
             f'certify="global" needs max_time above rank {MOST_UNTIMED_RANK}, and these inputs '
             f"have rank {planes.rank}, counting any bias. The proof's cost is exponential in "

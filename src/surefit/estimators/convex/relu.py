@@ -16,16 +16,16 @@ class ReLURegressor(PatternEstimator, ConvexRegressor):
 
     Parameters
     ----------
-    alpha : float, default=1e-3
-        The weight of the penalty, above 0. Columns are never rescaled.
+    alpha : float or "auto", default=1e-3
+        The weight of the penalty, above 0. "auto" chooses it on held-out rows.
     patterns : "grow", "all", int or array, default="grow"
         Where the neurons' activation patterns come from: a search, a list of all that there are,
         this many random gates, or a matrix with a column for each gate and a row for each feature,
         plus a last row if `bias`. "all" needs one output and small data.
     certify : {"auto", "neurons", "patterns", "global"}, default="auto"
         The certificate's scope. "auto" gives "global" for `patterns="all"`, "patterns" where its
-        cost is in proportion to the fit's, and otherwise the weaker "neurons". "global" needs one
-        output, and `max_time` above rank 8.
+        cost is in proportion to the fit's, and otherwise the weaker "neurons". "global" needs
+        `max_time` above rank 8, unless the rank is at least half the number of rows.
     loss : str, default="squared_error"
         "squared_error"; "huber", which resists outliers; "quantile"; or, with a log link, "poisson"
         for counts, "gamma" for positive amounts, and "tweedie" for amounts that are often zero.
@@ -40,6 +40,8 @@ class ReLURegressor(PatternEstimator, ConvexRegressor):
         network learns the rate per unit of it, and y and `predict` are totals.
     offset : str or int, optional
         Likewise a column that is added to the network's outputs, before a log link is undone.
+    standardize : bool, default=False
+        Centre and scale the features first. The network and its certificate are about the result.
     tol : float, default=1e-4
         The relative gap at which the fit has converged.
     bias : bool, default=True
@@ -63,6 +65,12 @@ class ReLURegressor(PatternEstimator, ConvexRegressor):
         The weights, as plain arrays.
     certificate_ : Certificate
         The objective, a lower bound on it over a stated family of networks, and the proof.
+    alpha_ : float
+        The penalty that was used.
+    alpha_path_ : list of AlphaStep
+        The alphas that "auto" tried. Otherwise it is empty.
+    scaling_ : Scaling or None
+        With `standardize`: what the features go through before the network.
     history_ : list of Step
         The seconds, objective and lower bound after each step.
     n_iter_ : int
@@ -87,7 +95,7 @@ class ReLURegressor(PatternEstimator, ConvexRegressor):
 
     def __init__(
         self,
-        alpha: float = 1e-3,
+        alpha: float | str = 1e-3,
         *,
         patterns: str | int | ArrayLike = "grow",
         certify: str = "auto",
@@ -97,6 +105,7 @@ class ReLURegressor(PatternEstimator, ConvexRegressor):
         quantile: float = 0.5,
         exposure: str | int | None = None,
         offset: str | int | None = None,
+        standardize: bool = False,
         tol: float = 1e-4,
         bias: bool = True,
         fit_intercept: bool = True,
@@ -116,19 +125,21 @@ class ReLUClassifier(PatternEstimator, ConvexClassifier):
 
     Parameters
     ----------
-    alpha : float, default=1e-3
-        The weight of the penalty, above 0. Columns are never rescaled.
+    alpha : float or "auto", default=1e-3
+        The weight of the penalty, above 0. "auto" chooses it on held-out rows.
     patterns : "grow", "all", int or array, default="grow"
         Where the neurons' activation patterns come from: a search, a list of all that there are,
         this many random gates, or a matrix with a column for each gate and a row for each feature,
         plus a last row if `bias`. "all" needs one output and small data.
     certify : {"auto", "neurons", "patterns", "global"}, default="auto"
         The certificate's scope. "auto" gives "global" for `patterns="all"`, "patterns" where its
-        cost is in proportion to the fit's, and otherwise the weaker "neurons". "global" needs one
-        output, and `max_time` above rank 8.
+        cost is in proportion to the fit's, and otherwise the weaker "neurons". "global" needs
+        `max_time` above rank 8, unless the rank is at least half the number of rows.
     loss : {"log_loss", "squared_hinge"}, default="log_loss"
         Logistic, or softmax for more than two classes; or the squared hinge, one class against the
         rest. Only "log_loss" gives probabilities.
+    standardize : bool, default=False
+        Centre and scale the features first. The network and its certificate are about the result.
     tol : float, default=1e-4
         The relative gap at which the fit has converged.
     bias : bool, default=True
@@ -152,6 +163,12 @@ class ReLUClassifier(PatternEstimator, ConvexClassifier):
         The weights, as plain arrays.
     certificate_ : Certificate
         The objective, a lower bound on it over a stated family of networks, and the proof.
+    alpha_ : float
+        The penalty that was used.
+    alpha_path_ : list of AlphaStep
+        The alphas that "auto" tried. Otherwise it is empty.
+    scaling_ : Scaling or None
+        With `standardize`: what the features go through before the network.
     history_ : list of Step
         The seconds, objective and lower bound after each step.
     n_iter_ : int
@@ -176,11 +193,12 @@ class ReLUClassifier(PatternEstimator, ConvexClassifier):
 
     def __init__(
         self,
-        alpha: float = 1e-3,
+        alpha: float | str = 1e-3,
         *,
         patterns: str | int | ArrayLike = "grow",
         certify: str = "auto",
         loss: str = "log_loss",
+        standardize: bool = False,
         tol: float = 1e-4,
         bias: bool = True,
         fit_intercept: bool = True,

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from array_api_compat import is_torch_array
@@ -172,6 +172,13 @@ class MergedSet:
     given: GivenRows
     problem: Problem
     inverse: NDArray | None
+
+    def at(self, alpha: float) -> "MergedSet":
+        """The same rows under another penalty."""
+        given: Any = self.given
+        objective = replace(given.objective, alpha=alpha)
+        problem = self.problem.varied(alpha / objective.family.discount)
+        return MergedSet(replace(given, objective=objective), problem, self.inverse)
 
     def certify(self, fit: Fit, tol: float) -> Certificate:
         """Measure the fit on the user's rows."""

@@ -113,8 +113,8 @@ class LayerwiseRegressor(
     >>> X = np.random.default_rng(0).normal(size=(1000, 3))
     >>> y = np.tanh(X[:, 0] * X[:, 1])
     >>> model = LayerwiseRegressor(n_random_features=512, random_state=0).fit(X, y)
-    >>> model.activation_, model.validation_score_ > 0.9
-    ('abs', True)
+    >>> model.n_steps_ > 1, model.validation_score_ > 0.9
+    (True, True)
     >>> model.transform(X).shape
     (1000, 1)
     """

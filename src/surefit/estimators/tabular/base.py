@@ -241,7 +241,7 @@ class TabularEstimator(TableModel[Any]):
         data, validations = reading.data, reading.validations
         if settings.scope == "global":
             inputs = data.encoder.encode(data.cells, np.arange(len(data.y)))
-            require_provable(append_ones(inputs), data.target.n_outputs, self.max_time)
+            require_provable(append_ones(inputs), self.max_time)
         if self._has_link(reading):
             response = with_first_delta(reading.responses[0], data)
             settings = settings._replace(link=fit_link(response, data))

@@ -214,9 +214,9 @@ def _formula(model: Any) -> tuple[Formula, TableInputs | None]:
         return _single_index_formula(model), None
     check_is_fitted(model, "network_")
     if isinstance(model, ConvexEstimator):
-        return with_response(
-            model.network_.formula(), model._response(), model._column_names()
-        ), None
+        formula = model.network_.formula()
+        formula = model.scaling_.before(formula) if model.scaling_ else formula
+        return with_response(formula, model._response(), model._column_names()), None
     return model.network_.formula(), None
 
 

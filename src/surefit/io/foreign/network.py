@@ -1,13 +1,14 @@
 """A network from another library: its weights, and what its source says about them.
 
-Every reader ends in `from_arrays`. Those that follow a computation step by step build a `Chain`.
+Every reader ends in `from_layers`. Those that follow a computation step by step build a `Chain`.
 """
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,8 @@ from surefit.core.runtime.arguments import on_host
 from surefit.core.runtime.errors import InputError
 from surefit.core.runtime.validation import MAX_FEATURE
 from surefit.core.runtime.wording import listed
-from surefit.networks.relu import ReLUNetwork
+from surefit.networks.leaky import LeakyFamily
+from surefit.networks.relu import ReLUFamily, ReLUNetwork
 
 LINKS: dict[str | None, Callable[[NDArray], NDArray]] = {
     None: np.asarray,
@@ -28,6 +30,10 @@ LINKS: dict[str | None, Callable[[NDArray], NDArray]] = {
 
 _DROPOUT_NOTE = (
     "Its dropout was switched off. Training with dropout minimises another objective than this one."
+)
+_BATCH_NORM_NOTE = (
+    "Its batch norm was folded into the weights, with the running statistics. Weight decay during "
+    "training acted on the weights before that, so it minimised another objective than this one."
 )
 _NAMES = ("hidden_weights", "hidden_bias", "output_weights", "output_bias")
 _LAYOUT = "hidden_weights (features, m), hidden_bias (m,), output_weights (m, c), output_bias (c,)"
@@ -42,12 +48,29 @@ class Original:
     epsilon: float
 
 
+class Layer(NamedTuple):
+    """`rows @ weights + bias`, and then a ReLU with this `slope` below zero, unless it is None."""
+
+    weights: Any
+    bias: Any = None
+    slope: float | None = 0.0
+
+
+def through(layers: Sequence[Layer], rows: NDArray) -> NDArray:
+    for weights, bias, slope in layers:
+        rows = rows @ weights + bias
+        rows = np.maximum(rows, slope * rows)
+    return rows
+
+
 @dataclass(frozen=True, eq=False)
 class ForeignNetwork:
-    """`bias` and `fit_intercept` say whether it has hidden and output biases at all.
+    """`network` has the last two layers' weights, and takes the outputs of the `frozen` layers.
 
-    `link` is what the source applies to the raw outputs. The fields from `loss` to
-    `feature_names` are None where the source does not tell.
+    Its activation has this `slope` below zero. `bias` and `fit_intercept` say whether it has hidden
+    and output biases at all. `link` is what the source applies to the raw outputs. The fields from
+    `loss` to `feature_names` are None where the source does not tell. `sums_weights` means that
+    `alpha` is to be divided by the rows' mean weight.
     """
 
     network: ReLUNetwork
@@ -61,6 +84,22 @@ class ForeignNetwork:
     feature_names: list[str] | None = None
     original: Original | None = None
     notes: tuple[str, ...] = ()
+    sums_weights: bool = False
+    standardize: bool = False  # Its penalty is on the weights of standardised columns.
+    frozen: tuple[Layer, ...] = ()
+    slope: float = 0.0
+
+    @property
+    def n_features(self) -> int:
+        return len(self.frozen[0].weights) if self.frozen else self.network.n_features
+
+    def with_columns(self, order: NDArray) -> Self:
+        """For rows whose column i is its own column `order[i]`."""
+        if self.frozen:
+            first, *later = self.frozen
+            return replace(self, frozen=(first._replace(weights=first.weights[order]), *later))
+        weights = self.network.hidden_weights[order]
+        return replace(self, network=replace(self.network, hidden_weights=weights))
 
     @property
     def n_outputs(self) -> int:
@@ -71,8 +110,10 @@ class ForeignNetwork:
         if self.original is None:
             return
         theirs = self.original.run(rows)
-        rows = rows[: len(theirs)]
-        ours = LINKS[self.link](self.network.predict(rows))
+        rows, network = rows[: len(theirs)], self.network
+        if self.slope:
+            network = LeakyFamily(True, self.slope).network(ReLUFamily(True).atoms(network))
+        ours = LINKS[self.link](network.predict(through(self.frozen, rows)))
         if self.link == "sigmoid" and theirs.shape[1] == 2 * self.n_outputs:
             ours = np.hstack([1 - ours, ours])
         if theirs.shape != ours.shape:
@@ -80,13 +121,15 @@ class ForeignNetwork:
                 f"gives {theirs.shape[1]} values for each row, but its last layer has "
                 f"{self.n_outputs}"
             )
-        n_terms = self.network.n_features + self.network.n_neurons + 8
-        sizes = term_sizes(self.network, rows).max(axis=1, keepdims=True) + bool(self.link)
+        n_terms = network.n_features + network.n_neurons + 8
+        n_terms += sum(len(layer.weights) + 8 for layer in self.frozen)
+        reach = through([Layer(abs(W), abs(b)) for W, b, _ in self.frozen], abs(rows))
+        sizes = term_sizes(network, reach).max(axis=1, keepdims=True) + bool(self.link)
         wrong = np.argwhere(~(np.abs(theirs - ours) <= 2 * n_terms * self.original.epsilon * sizes))
         if len(wrong):
             place = tuple(wrong[0])
             raise not_supported(
-                f"gives {theirs[place]:.6g} on row {place[0]} (counting from 0), where its two "
+                f"gives {theirs[place]:.6g} on row {place[0]} (counting from 0), where its "
                 f"layers alone give {ours[place]:.6g}, so it computes something more"
             )
 
@@ -98,8 +141,8 @@ def term_sizes(network: ReLUNetwork, rows: NDArray) -> NDArray:
 
 def not_supported(what: str, remedy: str = "") -> InputError:
     return InputError(
-        f"The network {what}. audit takes only a linear layer, a ReLU and a second linear layer, "
-        f"with at most a sigmoid or softmax after them. {remedy}".rstrip()
+        f"The network {what}. audit takes linear layers with a ReLU or LeakyReLU between each two, "
+        f"batch norm, and at most a sigmoid or softmax at the end. {remedy}".rstrip()
     )
 
 
@@ -125,6 +168,19 @@ def from_arrays(
     return ForeignNetwork(network, hidden_bias is not None, output_bias is not None)
 
 
+def from_layers(layers: Sequence[Layer]) -> ForeignNetwork:
+    """All but the last two are frozen. The last one's slope is not used."""
+    if len(layers) < 2:
+        raise not_supported("gives an output that has not passed through a hidden layer")
+    frozen = []
+    for layer, following in pairwise(layers):
+        # Each pair is checked as a network of its own.
+        foreign = from_arrays(layer.weights, layer.bias, following.weights, following.bias)
+        network = foreign.network
+        frozen.append(Layer(network.hidden_weights, network.hidden_bias, layer.slope))
+    return replace(foreign, frozen=tuple(frozen[:-1]), slope=layers[-2].slope or 0.0)
+
+
 def read_arrays(arrays: Sequence[Any] | Mapping[Any, Any]) -> ForeignNetwork:
     """The four arrays, in order or by name, or a torch state_dict."""
     if not isinstance(arrays, Mapping):
@@ -138,11 +194,14 @@ def read_arrays(arrays: Sequence[Any] | Mapping[Any, Any]) -> ForeignNetwork:
         return from_arrays(*map(arrays.get, _NAMES))
     names = [str(name) for name in arrays]
     if any(name.endswith("running_mean") for name in names):
-        raise not_supported("has a BatchNorm layer")
+        raise InputError(
+            "A state_dict does not say where its BatchNorm layers act. Give the module itself, or "
+            "its ONNX file."
+        )
     if not names or not all(name.rpartition(".")[2] in ("weight", "bias") for name in names):
         held = f"the {listed('array', names, most=8)}" if names else "no arrays"
         raise InputError(
-            f"The network has {held}. Give a torch state_dict of two Linear layers, or just "
+            f"The network has {held}. Give a torch state_dict of Linear layers, or just "
             f"{_LAYOUT}. Leave out a bias that it lacks."
         )
     return _read_state_dict(arrays)
@@ -151,12 +210,16 @@ def read_arrays(arrays: Sequence[Any] | Mapping[Any, Any]) -> ForeignNetwork:
 def _read_state_dict(arrays: Mapping[str, Any]) -> ForeignNetwork:
     layers = list(dict.fromkeys(name.rpartition(".")[0] for name in arrays))
     shapes = {layer: np.shape(arrays.get(f"{layer}.weight", ())) for layer in layers}
-    if len(layers) != 2 or any(len(shape) != 2 for shape in shapes.values()):
-        raise not_supported(f"has the {listed('layer', layers)}, which are not two Linear layers")
+    if len(layers) < 2 or any(len(shape) != 2 for shape in shapes.values()):
+        raise not_supported(
+            f"has the {listed('layer', layers)}, which are not two or more Linear layers"
+        )
     # Files sort their names, so the order in which they come says nothing.
-    orders = [(a, b) for a, b in (layers, layers[::-1]) if shapes[a][0] == shapes[b][1]]
-    if len(orders) == 2 and len({re.sub(r"\d+", "#", layer) for layer in layers}) == 1:
-        orders = [min(orders, key=lambda order: [int(n) for n in re.findall(r"\d+", order[0])])]
+    is_numbered = len({re.sub(r"\d+", "#", layer) for layer in layers}) == 1
+    numbered = sorted(layers, key=lambda layer: [int(n) for n in re.findall(r"\d+", layer)])
+    tried = [numbered, numbered[::-1]] if len(layers) == 2 else [numbered] * is_numbered
+    orders = [own for own in tried if all(shapes[a][0] == shapes[b][1] for a, b in pairwise(own))]
+    orders = orders[:1] if is_numbered else orders
     if len(orders) != 1:
         described = " and ".join(f"{layer!r} {shape}" for layer, shape in shapes.items())
         raise InputError(
@@ -166,9 +229,9 @@ def _read_state_dict(arrays: Mapping[str, Any]) -> ForeignNetwork:
     parts = []
     for layer in orders[0]:
         weight = _numbers(f"{layer}.weight", arrays[f"{layer}.weight"])
-        parts += [weight.T, arrays.get(f"{layer}.bias")]
+        parts.append(Layer(weight.T, arrays.get(f"{layer}.bias")))
     note = "A state_dict does not record its activation, so a ReLU and nothing else was assumed."
-    return replace(from_arrays(*parts), notes=(note,))
+    return replace(from_layers(parts), notes=(note,))
 
 
 def _numbers(name: str, values: Any) -> NDArray:
@@ -224,57 +287,90 @@ def _check_shapes(
 class Chain:
     """What has been done to the input rows so far. A step that does not belong is refused."""
 
-    weights: tuple[NDArray, ...] = ()
-    biases: tuple[NDArray | None, ...] = ()
-    has_relu: bool = False
+    layers: tuple[Layer, ...] = ()
     link: str | None = None
+    # A batch norm that the next layer is to take in: its factors and its shifts.
+    waiting: tuple[NDArray, NDArray] | None = None
+    has_batch_norm: bool = False
+
+    @property
+    def _ends_linear(self) -> bool:
+        return bool(self.layers) and self.layers[-1].slope is None and not self.link
 
     def times(self, matrix: NDArray) -> Self:
         if matrix.ndim not in (1, 2):
             raise not_supported(f"multiplies by an array of shape {matrix.shape}")
         if self.link:
             raise not_supported(f"has a {self.link} between its layers")
-        if len(self.weights) != self.has_relu:
+        if self._ends_linear:
             raise not_supported("has two linear layers with no ReLU between them")
-        matrix = matrix[:, None] if matrix.ndim == 1 else matrix
-        return replace(self, weights=(*self.weights, matrix), biases=(*self.biases, None))
+        layer = Layer(matrix[:, None] if matrix.ndim == 1 else matrix, None, None)
+        if self.waiting:
+            factors, shifts = self._across(self.waiting, len(layer.weights))
+            layer = Layer(factors[:, None] * layer.weights, shifts @ layer.weights, None)
+        return replace(self, layers=(*self.layers, layer), waiting=None)
 
     def plus(self, bias: NDArray | None) -> Self:
         if bias is None:
             return self
-        if len(self.weights) != 1 + self.has_relu or self.link or self.biases[-1] is not None:
+        if not self._ends_linear:
             raise self.refusal("an added constant that is no layer's bias")
-        width = self.weights[-1].shape[1]
-        if bias.size not in (1, width):
-            raise not_supported(f"adds an array of shape {bias.shape} to a layer of width {width}")
-        return replace(self, biases=(*self.biases[:-1], np.broadcast_to(bias.ravel(), width)))
+        weights, earlier, _ = self.layers[-1]
+        (added,) = self._across([bias], weights.shape[1])
+        return self._with_last(bias=added if earlier is None else earlier + added)
 
-    def relu(self) -> Self:
-        if len(self.weights) == 2:
-            raise not_supported("has a second ReLU: two or more hidden layers, or one at its end")
-        if not self.weights or self.link:
+    def normalised(
+        self, mean: NDArray, variance: NDArray, scale: Any, shift: Any, epsilon: float
+    ) -> Self:
+        """Batch norm with fixed statistics. It joins the layer before it, or else the next."""
+        factors = scale / np.sqrt(variance + epsilon)
+        shifts, chain = shift - mean * factors, replace(self, has_batch_norm=True)
+        if self.link or self.waiting:
+            raise self.refusal("a batch norm")
+        if not self._ends_linear:
+            return replace(chain, waiting=(factors, shifts))
+        weights, bias, _ = self.layers[-1]
+        factors, shifts = self._across([factors, shifts], weights.shape[1])
+        bias = shifts if bias is None else bias * factors + shifts
+        return chain._with_last(weights=weights * factors, bias=bias)
+
+    def relu(self, slope: float = 0.0) -> Self:
+        if not 0 <= slope < 1:
+            raise not_supported(f"has a LeakyReLU of slope {slope:g}, which is not from 0 to 1")
+        if not self.layers or self.link or self.waiting:
             raise self.refusal("a ReLU")
-        return replace(self, has_relu=True)
+        earlier = self.layers[-1].slope
+        return self._with_last(slope=slope * (1.0 if earlier is None else earlier))
 
     def then(self, link: str) -> Self:
-        if len(self.weights) != 2 or self.link:
+        if len(self.layers) < 2 or not self._ends_linear:
             raise self.refusal(f"a {link}")
         return replace(self, link=link)
 
     def refusal(self, step: str) -> InputError:
         """The error for a step that has no place here."""
-        if not self.weights:
+        if not self.layers:
             return not_supported(f"has {step} before its first layer", _PREPARE_ROWS)
-        place = "in its hidden layer" if len(self.weights) == 1 else "after its second layer"
-        return not_supported(f"has {step} {place}")
+        return not_supported(f"has {step} after its layer {len(self.layers)}")
+
+    def _with_last(self, **changes: Any) -> Self:
+        return replace(self, layers=(*self.layers[:-1], self.layers[-1]._replace(**changes)))
+
+    @staticmethod
+    def _across(arrays: Sequence[NDArray], width: int) -> list[NDArray]:
+        """Each as one number for each unit of a layer."""
+        for each in arrays:
+            if each.size not in (1, width):
+                raise not_supported(f"applies an array of shape {each.shape} to {width} units")
+        return [np.broadcast_to(each.ravel(), width) for each in arrays]
 
     def meeting(self, step: str) -> InputError:
         """The error for a step that joins this chain to another."""
         return not_supported(f"has a skip connection or parallel branches, which meet in {step}")
 
     def finished(self, *, has_dropout: bool) -> ForeignNetwork:
-        if len(self.weights) != 2:
-            raise not_supported("gives an output that has not passed through a hidden layer")
-        foreign = from_arrays(self.weights[0], self.biases[0], self.weights[1], self.biases[1])
-        notes = (_DROPOUT_NOTE,) if has_dropout else ()
+        foreign = from_layers(self.layers)
+        if self.layers[-1].slope is not None:
+            raise not_supported("has a ReLU at its end")
+        notes = (_DROPOUT_NOTE,) * has_dropout + (_BATCH_NORM_NOTE,) * self.has_batch_norm
         return replace(foreign, link=self.link, loss="log_loss" if self.link else None, notes=notes)

@@ -19,6 +19,7 @@ from surefit.io.foreign.network import Chain, ForeignNetwork, Original, first_li
 # Any of these that does change values is caught when the outputs are compared.
 _REARRANGING = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Dropout"}
 _LINKS = {"Sigmoid": "sigmoid", "Softmax": "softmax", "LogSoftmax": "log_softmax"}
+_WITH_WEIGHTS = {"Gemm", "MatMul", "Add", "BatchNormalization"}
 _LOOKUPS = {"ArrayFeatureExtractor", "Gather"}
 _ROWS_AT_ONCE = 4096
 _MOST_BATCHES = 256  # A graph may be fixed to one row at a time, and the evaluator is slow.
@@ -60,7 +61,7 @@ def read_graph(model: Any) -> ForeignNetwork:
     if not ends:
         raise InputError("No output of the ONNX graph depends on its input. Export it again.")
     end = max(ends, key=lambda flow: (flow.chain.link is not None, not flow.is_label))
-    if any(flow.chain.biases is not end.chain.biases for flow in ends):
+    if any(flow.chain.layers is not end.chain.layers for flow in ends):
         raise not_supported("has outputs that come from different layers", "Export only one.")
     foreign = end.chain.finished(has_dropout=any(n.op_type == "Dropout" for n in model.graph.node))
     return replace(
@@ -94,7 +95,7 @@ def _follow(node: Any, flows: dict[str, _Flow], evaluator: "_Evaluator") -> _Flo
     # The second input of these is no weight, and may depend on the number of rows.
     if step in _REARRANGING or (step == "Gather" and node.input[0] in flows):
         return replace(flow, scores=node.output[0])
-    values = [evaluator.constant(name) for name in constants if step in ("Gemm", "MatMul", "Add")]
+    values = [evaluator.constant(name) for name in constants if step in _WITH_WEIGHTS]
     chain = _extended(flow.chain, step, values, settings, is_first=node.input[0] in flows)
     return _Flow(chain, node.output[0])
 
@@ -117,6 +118,10 @@ def _extended(
             return chain.plus(addend)
         case "Relu", _:
             return chain.relu()
+        case "LeakyRelu", _:
+            return chain.relu(settings.get("alpha", 0.01))
+        case "BatchNormalization", [scale, shift, mean, variance] if is_first:
+            return chain.normalised(mean, variance, scale, shift, settings.get("epsilon", 1e-5))
     if step in _LINKS:
         return chain.then(_LINKS[step])
     raise chain.refusal(f"the step {step!r}")

@@ -26,9 +26,11 @@ from surefit.estimators.convex.relu import ReLUClassifier, ReLURegressor
 from surefit.io.atomic import StrPath
 from surefit.io.foreign.network import (
     ForeignNetwork,
+    Layer,
     Original,
     first_line,
     from_arrays,
+    from_layers,
     not_supported,
     read_arrays,
 )
@@ -128,7 +130,8 @@ def _read_relu_estimator(model: Any) -> ForeignNetwork:
             "audit takes only the losses that have names, and this model has a "
             f"{type(model.loss).__name__}. Use verify to recheck it."
         )
-    foreign = from_arrays(**vars(model.network_))
+    network, scaling = model.network_, model.scaling_
+    foreign = from_arrays(**vars(scaling.folded_into(network) if scaling else network))
     return replace(
         foreign,
         # The arguments may have been changed since the fit, and the family must hold the network.
@@ -136,7 +139,8 @@ def _read_relu_estimator(model: Any) -> ForeignNetwork:
         fit_intercept=bool(model.fit_intercept or foreign.network.output_bias.any()),
         loss=model.loss,
         huber_delta=getattr(model, "huber_delta", None),
-        alpha=model.alpha,
+        alpha=model.alpha_,
+        standardize=bool(scaling),
         classes=getattr(model, "classes_", None),
         feature_names=_feature_names(model),
     )
@@ -145,8 +149,6 @@ def _read_relu_estimator(model: Any) -> ForeignNetwork:
 def _read_mlp(mlp: Any, n_rows: int) -> ForeignNetwork:
     """`n_rows` is needed to put scikit-learn's alpha in our units."""
     _check_fitted(mlp, "coefs_")
-    if len(mlp.coefs_) != 2:
-        raise not_supported(f"has {len(mlp.coefs_) - 1} hidden layers")
     if mlp.activation != "relu":
         raise not_supported(f"has the activation {mlp.activation!r}")
     if mlp.out_activation_ not in _LINKS:
@@ -160,7 +162,8 @@ def _read_mlp(mlp: Any, n_rows: int) -> ForeignNetwork:
 
     batch_size = _AUTO_BATCH_SIZE if mlp.batch_size == "auto" else mlp.batch_size
     return replace(
-        from_arrays(mlp.coefs_[0], mlp.intercepts_[0], mlp.coefs_[1], mlp.intercepts_[1]),
+        from_layers(list(map(Layer, mlp.coefs_, mlp.intercepts_))),
+        sums_weights=True,
         link=_LINKS[mlp.out_activation_],
         loss="log_loss" if is_classifier(mlp) else "squared_error",
         alpha=mlp.alpha / (n_rows if mlp.solver == "lbfgs" else min(batch_size, n_rows)),
@@ -190,10 +193,7 @@ def _remedy(model: BaseEstimator) -> str:
     if hasattr(model, "regressor_"):
         return "Pass its regressor_, with y as its transformer_ gives it."
     if isinstance(model, ParallelReLURegressor | ParallelReLUClassifier):
-        return (
-            "It has several hidden layers and a path penalty, and an audit is for one hidden layer "
-            "and weight decay. Use verify to recheck it."
-        )
+        return "It has a path penalty, and an audit is for weight decay. Use verify to recheck it."
     if hasattr(model, "certificate_") or hasattr(model, "certificates_"):
         return "It is no plain ReLU network on the columns as they are. Use verify to recheck it."
     return "Pass an MLPRegressor, an MLPClassifier, a ReLURegressor or a ReLUClassifier."

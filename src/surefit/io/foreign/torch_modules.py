@@ -15,12 +15,13 @@ from surefit.io.foreign.network import Chain, ForeignNetwork, Original, first_li
 
 _ROWS_AT_ONCE = 4096
 _TRACED_ROWS = 3
+_DEFAULT_SLOPE = 0.01
 # Any of these that does change values is caught when the outputs are compared.
 _REARRANGING = {
     *("view", "reshape", "flatten", "ravel", "squeeze", "unsqueeze", "getitem", "contiguous"),
     *("clone", "detach", "to", "cpu", "float", "double", "type", "as_tensor"),
 }
-_CLASS_NAMES = {"batch_norm": "BatchNorm", "layer_norm": "LayerNorm", "leaky_relu": "LeakyReLU"}
+_CLASS_NAMES = {"batch_norm": "BatchNorm without running statistics", "layer_norm": "LayerNorm"}
 _EXPORT = "Pass its weights as plain arrays, or export it to ONNX."
 
 
@@ -125,6 +126,13 @@ class _Tracer(TorchFunctionMode):
                 return chain.plus(bias)
             case "relu", []:
                 return chain.relu()
+            case "leaky_relu", []:
+                return chain.relu(kwargs.get("negative_slope", (*args, _DEFAULT_SLOPE)[1]))
+            case "batch_norm", [mean, variance, *_] if not kwargs.get("training", True):
+                scale, shift = (kwargs.get(key) for key in ("weight", "bias"))
+                scale = 1.0 if scale is None else _array(scale)
+                shift = 0.0 if shift is None else _array(shift)
+                return chain.normalised(mean, variance, scale, shift, kwargs["eps"])
             case "clamp" | "clamp_min" | "clip", [] if values[1:] == [0] and "max" not in kwargs:
                 return chain.relu()
             case "sigmoid" | "softmax" | "log_softmax", []:

@@ -12,7 +12,7 @@ from scipy.sparse import csc_array
 
 from surefit.certificates.dual_point import Witness
 from surefit.certificates.record import Certificate, Status
-from surefit.certificates.scopes import Scope, TermProof, proof_of
+from surefit.certificates.scopes import GateProof, Scope, TermProof, proof_of
 from surefit.core.fields import (
     FLAG,
     NUMBER,
@@ -77,6 +77,7 @@ def read_certificate(record: Record, model: Any) -> Certificate:
     is_additive = isinstance(model.network_, AdditiveNetwork)
     require(is_additive == isinstance(proof, TermProof), "the scope does not fit the network")
     proof = TermProof.of(model.network_) if is_additive else proof
+    proof = GateProof.of(model.network_) if isinstance(proof, GateProof) else proof
     return Certificate(widths=widths, proof=proof, **found)
 
 

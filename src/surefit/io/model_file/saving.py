@@ -32,6 +32,8 @@ from surefit.core.fields import (
 from surefit.core.losses import Loss
 from surefit.core.runtime.errors import InputError
 from surefit.estimators.convex.base import ConvexEstimator, history_steps, history_table
+from surefit.estimators.convex.choosing import AlphaStep
+from surefit.estimators.convex.scaling import SCALING
 from surefit.estimators.gradient.base import GradientEstimator
 from surefit.estimators.gradient.layerwise_network import ACTIVATIONS, FrozenLayer, LayerwiseNetwork
 from surefit.estimators.gradient.leaky_network import LeakyNetwork
@@ -223,6 +225,11 @@ def _convex_record(model: Any, *, proof: bool) -> Record:
         "history": history_table(model.history_, model.certificate_.scope),
         "n_iter": int(model.n_iter_),
     }
+    if model.scaling_:
+        record["scaling"] = SCALING.write(model.scaling_)
+    if isinstance(model.alpha, str):
+        steps = np.array(model.alpha_path_, dtype=np.float64).reshape(-1, 3)
+        record |= {"alpha": model.alpha_, "alpha_path": steps[np.isfinite(steps).all(axis=1)]}
     if model.network_.widths:
         record["low_rank"] = _LOW_RANK.write(model.low_rank_)
     if is_classifier(model):
@@ -238,7 +245,14 @@ def _read_convex(record: Record) -> Any:
     n_outputs = len(network.output_bias)
     model.certificate_ = read_certificate(record["certificate"], model)
     model.history_ = history_steps(array(record, "history", (None, 3)))
-    model.n_iter_ = count(record, "n_iter")
+    model.n_iter_, model.alpha_path_, model._scaling = count(record, "n_iter"), [], None
+    if "scaling" in record:
+        model._scaling = SCALING.read(record, "scaling", {"features": n_features})
+        require((model._scaling.scale > 0).all(), "a column's scale is not positive")
+    if isinstance(model.alpha, str):
+        model._chosen_alpha, steps = number(record, "alpha"), array(record, "alpha_path", (None, 3))
+        require(model._chosen_alpha > 0, "alpha is not positive")
+        model.alpha_path_ = [AlphaStep(a, loss, int(width)) for a, loss, width in steps.tolist()]
     if network.widths:
         model.low_rank_ = low = _LOW_RANK.read(record, "low_rank", {})
         if low is not None:

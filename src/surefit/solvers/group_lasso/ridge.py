@@ -63,6 +63,7 @@ class Ridge:
         in_use, width = int(np.count_nonzero(eta)) * size, len(working) * size
         by_kernel = (
             not rows.sharded
+            and self.design.is_masked
             and self._kernel_is_cheaper(in_use, working, single)
             and (condition < _DOUBLE_CONDITION or width > max(2 * n, 3000))
         )
@@ -82,7 +83,9 @@ class Ridge:
             )
             self._sparse = self._sparse or SparseKernel(self.curvature)
             return Factors([RowFactor(self._sparse, eta, self._deadline)], False)
-        if self._moments or self._is_too_large(cost, n_bytes, len(working)):
+        if self._moments or (
+            self.design.is_masked and self._is_too_large(cost, n_bytes, len(working))
+        ):
             _require(8 * (len(outputs) + 8) * (len(working) * self.design.slots) ** 2)
             self._moments = self._moments or [
                 SecondMoments(self.curvature, each) for each in outputs

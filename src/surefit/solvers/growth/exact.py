@@ -1,4 +1,4 @@
-"""The best two-layer ReLU network of all, for one output, with a bound that covers them all.
+"""The best two-layer ReLU network of all, with a bound that covers them all.
 
     minimise  loss(sum_j relu(X u_j) a_j + b) + alpha * sum_j |u_j| |a_j|,   at any width
     bound:    the dual value of `z * alpha / M`,   where  M >= |z' relu(X u)|  for all |u| = 1
@@ -13,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefit.certificates.dual_point import Witness, dual_value, rebuild_dual, scale_dual, shrinkage
-from surefit.certificates.global_bounds.pricing_problem import LocalMaxima, PricingProblem
+from surefit.certificates.global_bounds import max_cut
+from surefit.certificates.global_bounds.outputs import OutputsPricing, outputs_bound
+from surefit.certificates.global_bounds.pricing_problem import LocalMaxima, Pricing, PricingProblem
 from surefit.certificates.global_bounds.schedule import MAX_BRANCHED_RANK, BoundSchedule, CostModel
 from surefit.certificates.global_bounds.spectral import spectral_bound
 from surefit.certificates.prices import price_of_neurons
@@ -23,13 +25,17 @@ from surefit.core.rows import Array, Block
 from surefit.networks.atoms import Atoms, unit_rows
 from surefit.solvers.certifying import BestGlobalBound
 from surefit.solvers.cones.solver import finish_locally
+from surefit.solvers.group_lasso.fits import discounted_witness
 from surefit.solvers.objective import AtomSearch
 from surefit.solvers.stopping import ColumnGeneration, Fit, IterativeMethod, Monitor
 
 _ROUNDS = 16
 _LEAST_STARTS = 100
+_FEW_STARTS, _ROUGH_STEPS = 8, 40
 _MOST_NEW = 300
 _MAXIMA_KEPT = 500
+_UNEVEN = 0.005  # Of alpha, between the two sides' bounds.
+_ITERATIVE_SLACK = 0.02  # Of a bound's excess over alpha.
 
 
 class ExactColumnGeneration(AtomSearch, ColumnGeneration[LocalMaxima]):
@@ -41,7 +47,7 @@ class ExactColumnGeneration(AtomSearch, ColumnGeneration[LocalMaxima]):
     least_gain = np.inf  # Only a price above the level counts as progress.
     atoms: Atoms
     witness: Witness
-    pricing: PricingProblem
+    pricing: Pricing
     maxima: LocalMaxima
 
     def begin(self) -> None:
@@ -74,6 +80,11 @@ class ExactColumnGeneration(AtomSearch, ColumnGeneration[LocalMaxima]):
         n_starts, rng = self._n_starts, self.rng
         pricing, known = self.pricing, LocalMaxima.of(self.atoms).joined(self._old_maxima)
         self._old_maxima = LocalMaxima.none(len(pricing.basis))
+        if isinstance(pricing, PricingProblem) and max_cut.is_wide(pricing):
+            # Maxima differ in which rows they hold, and ascent seldom changes that.
+            limits = self._level, _ROUGH_STEPS, self.monitor.deadline
+            self.add_maxima(max_cut.max_cut_bound(pricing, *limits)[1])
+            n_starts, known = _FEW_STARTS, known.take(np.arange(len(self.atoms)))
         starts, step_sizes = known, [10 ** rng.uniform(-3.5, -1.5, len(known))]
         if len(known):
             # Maxima come in clusters, with higher ones at every distance from a known one.
@@ -92,11 +103,13 @@ class ExactColumnGeneration(AtomSearch, ColumnGeneration[LocalMaxima]):
         new = columns.take(self._distinct(columns, 0.1 * excess)[:_MOST_NEW])
         # A maximum stands for a neuron and for its opposite, and one of the two has its price.
         correlations = self.problem.rows.sum(_correlations, np.vstack([new.points, -new.points]))
-        own, opposite = np.abs(correlations).reshape(2, -1)
+        own, opposite = np.linalg.norm(correlations, axis=1).reshape(2, -1)
         hidden = new.points * np.where(own >= opposite, 1, -1)[:, None]
         self._old_maxima = self.maxima.highest(max(len(self.atoms), _LEAST_STARTS))
         signs = np.ones((len(new), self.family.n_signs))
-        added = Atoms(hidden, np.zeros((len(new), 1)), self.atoms.intercept, signs)
+        added = Atoms(
+            hidden, np.zeros((len(new), len(self.atoms.intercept))), self.atoms.intercept, signs
+        )
         self._refit(self.atoms.joined(added), min(self._fit_monitor.tol / 10, 1e-3 * excess))
 
     def _refit(self, atoms: Atoms, tol: float) -> None:
@@ -109,7 +122,8 @@ class ExactColumnGeneration(AtomSearch, ColumnGeneration[LocalMaxima]):
         price = price_of_neurons(self.problem, self.family, atoms.gates).value
         self.witness = replace(fit.witness, shrink=shrinkage(self.problem.alpha, price))
         self.problem.rows.each(scale_dual, self.witness.shrink)
-        self.pricing = PricingProblem.of(self.problem)
+        kind = PricingProblem if self.problem.rows.n_outputs == 1 else OutputsPricing
+        self.pricing = kind.of(self.problem)
         self.maxima = LocalMaxima.none(len(self.pricing.basis))
 
     def _distinct(self, maxima: LocalMaxima, closeness: float) -> NDArray:
@@ -120,12 +134,16 @@ class ExactColumnGeneration(AtomSearch, ColumnGeneration[LocalMaxima]):
 
 
 def _correlations(block: Block, hidden: Array) -> Array:
-    z = block.weight[:, 0] * block.state["dual"][:, 0]
-    return np.array([z @ np.maximum(block.X @ u, 0) for u in hidden])
+    Z = block.weight * block.state["dual"]
+    return np.array([np.maximum(block.X @ u, 0) @ Z for u in hidden])
 
 
 class GlobalSearch(IterativeMethod):
-    """A step adds neurons until none is found above a level, then proves a price just over it."""
+    """A step adds neurons until none is found above a level, then proves a price just over it.
+
+    Branch and bound can aim at any price, given the time. The bounds for wide tables and for
+    several outputs reach only so far, so their steps come first, for as long as new neurons help.
+    """
 
     patience, least_gain = 6, 0.01
 
@@ -136,42 +154,99 @@ class GlobalSearch(IterativeMethod):
         super().__init__(monitor, primal.objective)
         self.primal, self._schedule, problem = primal, schedule, primal.problem
         self._bound, self._proved_price = BestGlobalBound(problem, primal.witness), np.inf
-        self._offer(spectral_bound(primal.pricing, problem.alpha, monitor.deadline.share(0.3)))
+        pricing = primal.pricing
+        self._is_opening = not isinstance(pricing, PricingProblem) or max_cut.is_worth_trying(
+            pricing
+        )
+        if isinstance(pricing, PricingProblem) and not max_cut.is_wide(pricing):
+            self._offer(spectral_bound(pricing, problem.alpha, monitor.deadline.share(0.3)))
         monitor.record(self.objective, self.lower_bound)
 
     def step(self) -> bool:
-        primal, alpha, deadline = self.primal, self.primal.problem.alpha, self.monitor.deadline
+        primal, deadline = self.primal, self.monitor.deadline
         if self.n_steps == 1:
             primal.add_maxima(primal.pricing.initial_maxima(primal.atoms, primal.rng, deadline))
+        if self._is_opening:
+            self._open()
+        elif isinstance(primal.pricing, PricingProblem):
+            self._branch()
+        else:
+            self.status = Status.STALLED
+        return False
+
+    def _open(self) -> None:
+        primal, alpha, deadline = self.primal, self.primal.problem.alpha, self.monitor.deadline
+        # There is no use in lowering the prices far below what can be proved.
+        excess = max(self._goal() - alpha, 0.05 * min(self._proved_price - alpha, 0.2 * alpha))
+        primal.lower_prices(alpha + excess / 3, 0.0)
+        pricing, goal, sides = primal.pricing, self._goal(), np.zeros(2)
+        if isinstance(pricing, OutputsPricing):
+            goal = max(goal, 2 * primal.maxima.max_price - alpha)
+            proved, maxima = outputs_bound(pricing, goal, alpha, 1, deadline.share(0.8))
+        else:
+            limits = goal, max_cut.FIT_STEPS, deadline.share(0.5)
+            sides, maxima = max_cut.max_cut_bound(self._one_output, *limits)
+            proved = sides.max()
+        primal.add_maxima(maxima)
+        self._offer(proved, _ITERATIVE_SLACK)
+        self._is_opening = primal.maxima.max_price - alpha > 0.2 * (proved - alpha)
+        if (
+            not (self._is_opening or self.closed)
+            and len(primal.atoms)
+            and np.ptp(sides.clip(alpha)) > _UNEVEN * alpha
+        ):
+            self._even_out(sides.clip(alpha) / alpha)
+
+    def _even_out(self, excesses: NDArray) -> None:
+        """Shrinking the whole point for its worse side is wasteful. Try one that shrinks each."""
+        primal, problem, family = self.primal, self.primal.problem, self.primal.family
+        discounts = excesses[LocalMaxima.of(primal.atoms).sides]
+        inner = self.monitor.for_subproblem(1e-6)
+        witness = discounted_witness(problem, family, primal.atoms, discounts, inner)
+        rebuild_dual(problem, family, witness)
+        pricing = PricingProblem.of(problem)
+        slack = _ITERATIVE_SLACK * (excesses.max() - 1) * problem.alpha + 4 * pricing.error
+        limits = problem.alpha, max_cut.FIT_STEPS, self.monitor.deadline.share(0.5)
+        self._bound.offer(max_cut.max_cut_bound(pricing, *limits)[0].max() + slack, witness)
+        self.lower_bound = self._bound.value
+        rebuild_dual(problem, family, primal.witness)
+
+    def _branch(self) -> None:
+        primal, alpha, deadline = self.primal, self.primal.problem.alpha, self.monitor.deadline
         found, goal = min(primal.maxima.max_price, alpha), self._goal()
         plan = self._schedule.plan
-        if (target := plan(primal.pricing, found, goal, self._proved_price, deadline)) is None:
-            costs = CostModel(primal.pricing, 0.0, MAX_BRANCHED_RANK)
+        if (target := plan(self._one_output, found, goal, self._proved_price, deadline)) is None:
+            is_whole = primal.pricing.rank <= MAX_BRANCHED_RANK
+            costs = CostModel(self._one_output, 0.0 if is_whole else found, MAX_BRANCHED_RANK)
             time_would_help = costs.best_rank(0.99 * self._proved_price) is not None
             self.status = Status.TIME_LIMIT if time_would_help else Status.STALLED
-            return False
+            return
         if target.price < max(2 * alpha, 1.1 * primal.maxima.max_price):
             primal.lower_prices(alpha + (target.price - alpha) / 3, target.work / 8)
             goal = self._goal()
-            target = plan(primal.pricing, found, goal, self._proved_price, deadline) or target
+            target = plan(self._one_output, found, goal, self._proved_price, deadline) or target
         found = primal.maxima.max_price
         slack = max(goal - alpha, found - alpha) / 3 + 8 * primal.pricing.error
         target = replace(target, price=max(target.price, found + slack))
         proved, maxima = self._schedule.prove(
-            primal.pricing, target, found, self._proved_price, deadline, self.monitor.report
+            self._one_output, target, found, self._proved_price, deadline, self.monitor.report
         )
         primal.add_maxima(maxima)
         self._offer(proved)
-        return False
+
+    @property
+    def _one_output(self) -> PricingProblem:
+        assert isinstance(self.primal.pricing, PricingProblem)
+        return self.primal.pricing
 
     def fit(self) -> Fit:
         return self._bound.for_network(self.primal.family.network(self.primal.best), self.limit)
 
-    def _offer(self, proved: float) -> None:
+    def _offer(self, proved: float, share: float = 1e-3) -> None:
         """Take a proved bound on the price of the current dual point."""
         alpha = self.primal.problem.alpha
         # The slack lets a recheck, whose search takes another course, end as soon as this one.
-        slack = 0.02 * self.monitor.tol * alpha + 1e-3 * max(proved - alpha, 0)
+        slack = 0.02 * self.monitor.tol * alpha + share * max(proved - alpha, 0)
         price = proved + slack + 4 * self.primal.pricing.error
         if self._bound.offer(price, self.primal.witness):
             self._proved_price = proved

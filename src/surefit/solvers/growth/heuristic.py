@@ -17,7 +17,7 @@ from surefit.certificates.record import Status
 from surefit.core.problem import Problem
 from surefit.networks.atoms import Atoms, Gates, unit_rows
 from surefit.networks.interface import AtomFamily
-from surefit.solvers.growth.minibatch import MinibatchGrowth, worth_minibatches
+from surefit.solvers.growth.minibatch import LEAST_GAIN, MinibatchGrowth, worth_minibatches
 from surefit.solvers.growth.refinement import LassoStep, refine_weights
 from surefit.solvers.growth.smoothed import SmoothedProblem, differentiable_near
 from surefit.solvers.objective import AtomSearch, exact_objective, most_atoms, no_atoms
@@ -51,7 +51,7 @@ class HeuristicColumnGeneration(AtomSearch, ColumnGeneration[tuple[Atoms, NDArra
             remedy="Use a gated network, a sample of the rows, or more workers of a Dask cluster.",
         )
         self._is_cold, self._unsettled_rounds = not len(self.best), 0
-        if worth_minibatches(problem, self.best):
+        if worth_minibatches(problem, self.best, self.monitor.tol):
             self._open_on_minibatches()
         if not self.status:
             self._n_minibatch_rounds = self.n_steps
@@ -71,6 +71,8 @@ class HeuristicColumnGeneration(AtomSearch, ColumnGeneration[tuple[Atoms, NDArra
         opening = MinibatchGrowth(self.problem, self.family, self.best, self.rng, self.monitor)
         opening.run()
         self.best, self.objective, self.status = opening.best, opening.objective, opening.limit
+        if self.monitor.tol >= LEAST_GAIN and len(self.best):  # Exact rounds would gain less.
+            self.status = opening.status
         self.n_steps, self._is_cold = opening.n_steps, False
         self.activations_computed = opening.sampled.activations_computed
 

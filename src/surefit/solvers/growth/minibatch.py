@@ -27,13 +27,13 @@ from surefit.solvers.objective import AtomSearch, most_atoms
 from surefit.solvers.standard_columns import StandardColumns
 
 # Below these sizes, exact gradients are cheap enough.
-_FEWEST_ROWS = 10_000
-_FEWEST_COLUMNS = 64
+_FEWEST_ROWS, _FEWEST_COLUMNS, _FEWEST_ENTRIES = 2000, 64, 640_000
 _FEWEST_ATOMS = 64
 
+_FULL_ROWS = 15_000  # Fewer rows get narrower and shorter rounds, with smaller samples.
 _FIRST_SLOTS = 384
 _FIRST_STEPS = 500, 2000  # The least and the most. Between them, a dozen passes' worth of rows.
-_MOST_ROUNDS = 5
+_MOST_ROUNDS, LEAST_GAIN = 5, 0.02
 _WIDENING = 1.4
 _SEED_SHARE = 0.01  # Of the objective, for all seeds' penalty together.
 _FADED = 0.05  # Of the mean strength.
@@ -90,12 +90,18 @@ class MinibatchRound(ABC, Generic[Weights]):
         return self.prune(x, finished=n_epochs == self.recipe.epochs)
 
 
-def worth_minibatches(problem: Problem, start: Atoms) -> bool:
+def worth_minibatches(problem: Problem, start: Atoms, tol: float) -> bool:
+    """Only exact rounds can improve a narrow network to a tight tolerance."""
     rows = problem.rows
     large = rows.n_rows >= _FEWEST_ROWS and rows.n_columns >= _FEWEST_COLUMNS
+    large &= rows.n_rows * rows.n_columns >= _FEWEST_ENTRIES
     # A step would cost a message on a cluster, and for sparse rows as much as a whole pass.
     near = not rows.sharded and rows.row_entries == rows.n_columns
-    return large and near and not 0 < len(start) < _FEWEST_ATOMS
+    return large and near and (tol >= LEAST_GAIN or not 0 < len(start) < _FEWEST_ATOMS)
+
+
+def _size(problem: Problem) -> float:
+    return float(np.clip(problem.rows.n_rows / _FULL_ROWS, 1 / 3, 1))
 
 
 class MinibatchGrowth(AtomSearch, MinibatchRound[Atoms]):
@@ -104,15 +110,17 @@ class MinibatchGrowth(AtomSearch, MinibatchRound[Atoms]):
     A minibatch is a sample from one block of rows, so `n_rows` counts the blocks.
     """
 
-    patience, least_gain = 1, 0.02
+    patience = 1
 
     def run(self) -> Self:
         self.sampled = SampledGradient(
             differentiable_near(self.problem, self.objective), self.family
         )
         self._seconds_per_atom_step = 0.0
-        self.n_rows, self._width = self.sampled.n_blocks, max(_FIRST_SLOTS // self.family.slots, 16)
-        self._steps = int(np.clip(self.problem.rows.n_rows / 80, *_FIRST_STEPS))
+        self.least_gain, size = max(LEAST_GAIN, self.monitor.tol), _size(self.problem)
+        self.n_rows = self.sampled.n_blocks
+        self._width = max(int(size * _FIRST_SLOTS) // self.family.slots, 16)
+        self._steps = int(size * np.clip(self.problem.rows.n_rows / 80, *_FIRST_STEPS))
         return super().run()
 
     def step(self) -> bool:
@@ -202,13 +210,21 @@ class SampledGradient:
         self._rows = problem.rows.in_fair_blocks(_BLOCK_ROWS)
         self._rows.each(_prepare, standard.means, spread, self.shift, self._rows.n_blocks)
         self.n_blocks, self.activations_computed = self._rows.n_blocks, 0
+        self._n_drawn = int(_size(problem) * _SAMPLE_ROWS)
 
     def gradient(self, atoms: Atoms, block: int, offset: float) -> tuple[NDArray, ...]:
         """In float32, under weight decay. `offset` is to be uniform on [0, 1)."""
         problem, hidden = self.problem, atoms.hidden
-        self.activations_computed += len(atoms) * _SAMPLE_ROWS
+        self.activations_computed += len(atoms) * self._n_drawn
         widths = KINK_WIDTH * np.sqrt((hidden * hidden) @ self._variances) + 1e-30
-        arguments = self.family, problem.loss, offset, atoms.intercept, *atoms.gates, atoms.output
+        arguments = (
+            self.family,
+            problem.loss,
+            (self._n_drawn, offset),
+            atoms.intercept,
+            *atoms.gates,
+            atoms.output,
+        )
         to_hidden, to_output, to_intercept = map(
             _single, self._rows.one(block, _negative_gradient_of_sample, *arguments, widths)
         )
@@ -235,12 +251,18 @@ def _prepare(block: Block, means: Array, spread: Array, shift: Array, count: int
 
 
 def _negative_gradient_of_sample(
-    block: Block, family: AtomFamily, loss: Loss, offset: float, intercept: Array, *atoms: Array
+    block: Block,
+    family: AtomFamily,
+    loss: Loss,
+    draw: tuple[int, float],
+    intercept: Array,
+    *atoms: Array,
 ) -> tuple[Array, ...]:
+    n_drawn, offset = draw
     xp, weight, sizes = namespace(block.X), block.weight[:, 0], block.state["sizes"]
     chance = weight * (sizes + _LEAST_RESIDUAL * xp.mean(sizes) + 1e-30)
     for _ in range(3):
-        chance = xp.minimum(_SAMPLE_ROWS * (chance / xp.sum(chance)), 1.0)
+        chance = xp.minimum(n_drawn * (chance / xp.sum(chance)), 1.0)
     count = xp.floor(xp.cumulative_sum(chance, dtype=xp.float64, include_initial=True) + offset)
     drawn = count[1:] > count[:-1]
 

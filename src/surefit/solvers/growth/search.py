@@ -32,20 +32,24 @@ _NEGLIGIBLE_COST = 2.0
 
 @dataclass(frozen=True)
 class PatternSearch:
-    """A method for each source of patterns. `start` is an earlier network, if there is one."""
+    """A method for each source of patterns. `start` is an earlier network, if there is one.
+
+    For a local scope, growing stops at a gain of `least_tol` even if the certificate's is less.
+    """
 
     problem: Problem
     family: AtomFamily
     start: Atoms | None
     rng: np.random.Generator
     monitor: Monitor
+    least_tol: float = 0.0
 
     def grown(self, scope: Scope | None) -> Fit:
         """`scope=None` certifies the patterns where that costs about as much as growing them."""
         if scope == Scope.GLOBAL:
             return self._global()
         problem, monitor = self.problem, self.monitor
-        grown = self.grow(_GROWING_SHARE)
+        grown = self.grow(_GROWING_SHARE, self.least_tol)
         if scope is None:
             per_activation = 1e-10 * (8 + grown.best.hidden.shape[1] + 1.5 * problem.rows.n_outputs)
             budget = max(2.5 * per_activation * grown.activations_computed, _NEGLIGIBLE_COST)
