@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 import surefit
 from surefit import GatedReLUClassifier, GatedReLURegressor, ReLURegressor
+from surefit.estimators.convex import training_set
 
 pytestmark = pytest.mark.filterwarnings("error")
 RNG = np.random.default_rng(0)
@@ -68,12 +69,19 @@ def test_standardize_is_a_scaler_before_the_network(container):
     rows, settings = UNITS[:200], {"gates": gates, "tol": 1e-9}
     model = gated(0.01, standardize=True, **settings).fit(container(rows), TRUTH[:200], weight)
     scaled = StandardScaler().fit(rows, sample_weight=weight).transform(rows)
-    if container is sparse.csr_array:
-        scaled = rows / np.sqrt(np.average(rows**2, axis=0, weights=weight))
     assert_allclose(model.scaling_(rows), scaled, atol=1e-9)
     plain = gated(0.01, **settings).fit(scaled, TRUTH[:200], weight)
     assert_allclose(model.predict(container(rows)), plain.predict(scaled), atol=1e-4)
     assert surefit.verify(model, rows, TRUTH[:200], weight).ok
+
+
+def test_a_large_sparse_matrix_is_scaled_and_stays_sparse(monkeypatch):
+    monkeypatch.setattr(training_set, "MOST_COPIED_FROM_SPARSE", 0)
+    rows = sparse.csr_array(np.where(X > 0, X, 0) * [1e-4, 1, 1e5])
+    model = gated(standardize=True).fit(rows, TRUTH)
+    scaled = model.scaling_(rows)
+    assert sparse.issparse(scaled) and np.allclose((scaled**2).mean(axis=0), 1)
+    assert surefit.verify(model, rows, TRUTH).ok
 
 
 def test_a_changed_scaling_is_refuted_even_if_no_training_row_shows_it():

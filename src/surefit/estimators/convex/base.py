@@ -173,8 +173,10 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
         given = self._training_set(X, y, sample_weight, reset=True, whole=whole)
         if not self.standardize:
             return given
-        self._scaling = Scaling.of(given.merged().problem, bool(self.bias), is_sparse=issparse(X))
-        del given
+        problem = given.merged().problem
+        is_sparse = issparse(X) and not problem.rows.whole
+        self._scaling = Scaling.of(problem, bool(self.bias), is_sparse=is_sparse)
+        del given, problem
         return self._training_set(X, y, sample_weight, reset=True, whole=whole)
 
     def _choose_alpha(

@@ -26,7 +26,7 @@ class Scaling:
     Attributes
     ----------
     mean : ndarray of shape (features,)
-        Zeros without `bias`, and after a fit on a sparse matrix.
+        Zeros without `bias`, and after a fit on a large sparse matrix.
     scale : ndarray of shape (features,)
         Each column's root mean square about `mean`.
 
