@@ -108,6 +108,14 @@ def test_a_kernels_margin_against_cvxpy():
     assert found.coefficients @ K @ found.coefficients <= 1
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_kernel_that_float32_left_indefinite_has_bounds_in_order():
+    features = np.random.default_rng(0).normal(size=(200, 5)).astype(np.float32)
+    for labels in features[:, 0] > 0, np.arange(200) % 2:
+        found = ntk.kernel_margin(features @ features.T, labels)
+        assert found.lower <= found.upper < found.lower + 1e-3
+
+
 def test_equal_rows_with_other_labels_have_no_margin():
     found = ntk.kernel_margin(ntk.kernel(ROWS[[0, 1, 2, 0]]), [1, -1, 1, -1])
     assert found.lower == 0 and found.upper < 1e-6 and set(found.hard_rows) == {0, 3}
@@ -115,7 +123,12 @@ def test_equal_rows_with_other_labels_have_no_margin():
 
 @pytest.mark.parametrize(
     ("K", "message"),
-    [([[1, 2], [2, 1]], "no kernel"), ([[1, 0], [1, 1]], "symmetric"), ([[1, 0]], "shape")],
+    [
+        ([[1, 2], [2, 1]], "no kernel"),
+        ([[0, 1], [1, 0]], "no kernel"),
+        ([[1, 0], [1, 1]], "symmetric"),
+        ([[1, 0]], "shape"),
+    ],
 )
 def test_what_is_no_kernel_is_refused(K, message):
     with pytest.raises(ValueError, match=message):

@@ -26,6 +26,7 @@ _FIELD_TYPES: dict[str, tuple[Any, str]] = {
     "digest": (str | None, "text"),
     "bias": (bool, "true or false"),
     "fit_intercept": (bool, "true or false"),
+    "standardized": (bool, "true or false"),
     "searchable": (bool, "true or false"),
     "proof": (Proof, "one that a fit made"),
     "witness": (Witness | None, "one that a fit made"),

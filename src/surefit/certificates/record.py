@@ -120,6 +120,8 @@ class Certificate:
         The directions of X that the proof searched, if not all.
     bias, fit_intercept : bool
         Whether the networks that the bound covers have hidden biases, and an intercept.
+    standardized : bool
+        Whether those networks take standardised columns, which changes what their weights cost.
     proof : object
         What bounds the price over the scope. It holds the masks, multipliers and so on.
     witness : object or None
@@ -156,6 +158,7 @@ class Certificate:
     widths: tuple[int, ...] | None = field(default=None, repr=False)
     bias: bool = field(default=True, repr=False)
     fit_intercept: bool = field(default=True, repr=False)
+    standardized: bool = field(default=False, repr=False)
     witness: Witness | None = field(default=None, repr=False)
     searchable: bool = field(default=False, repr=False)
     digest: str | None = field(default=None, repr=False)
@@ -183,8 +186,10 @@ class Certificate:
     def __str__(self) -> str:
         covered, left_open = self.proof.wording(self.widths, self.gap)
         family = _FAMILIES[self.bias, self.fit_intercept]
+        columns = "on standardised columns, " if self.standardized else ""
         sentence = (
-            f"{_OPENINGS[self.status]}{family}no {covered} has a training objective more than "
+            f"{_OPENINGS[self.status]}{columns}{family}no {covered} has a training objective "
+            "more than "
             f"{percent_rounded_up(self.gap)} below this one's {self.objective:.6g}; {left_open}."
         )
         return sentence[0].upper() + sentence[1:]

@@ -4,6 +4,7 @@ What a tabular model adds to its certified members is recomputed, not proved.
 """
 
 import math
+from copy import copy
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -263,6 +264,7 @@ def _recheck_member(
     claim = NetworkClaim(given.as_given(), estimator.network_, given.objective.family)
     with np.errstate(all="ignore"), one_blas_thread():
         recheck_figures(certificate, claim, estimator.tol)
+        _check_arguments(estimator, X, y, sample_weight)
         try:
             if certificate.witness is None and certificate.searchable:
                 searched = recover_bound(estimator, given, deadline)
@@ -274,6 +276,18 @@ def _recheck_member(
             raise
     _compare_digest(estimator)
     return searched and certificate.scope == Scope.PATTERNS
+
+
+def _check_arguments(estimator: ConvexEstimator, X: Any, y: Any, sample_weight: Any) -> None:
+    """A scaling is checked against the rows, since a larger one would hide a larger alpha."""
+    if not estimator._has_network_of_its_arguments():
+        raise Refuted("The network is not the one that the model's arguments describe.")
+    if scaling := estimator._scaling:
+        unscaled = copy(estimator)
+        unscaled._scaling = None
+        problem = unscaled._training_set(X, y, sample_weight, reset=False).as_given()
+        if not scaling.is_that_of(problem, bool(estimator.bias)):
+            raise Refuted("The model's scaling does not standardise these rows. One has changed.")
 
 
 def _recheck_from_witness(
@@ -332,6 +346,8 @@ def _recheck_blends(model: TabularEstimator, rows: LabelledRows, cells: Cells) -
 def _check_factors(model: TabularEstimator) -> None:
     """What every fit's shares and temperatures satisfy, also in files that have no digest."""
     predictor, each = model.predictor_, model.predictor_.networks
+    if any(member.standardize for member in model._relu_members):
+        raise Refuted("A member scales its inputs, which the blend that predicts does not.")
     # Networks compare by identity: those that are certified must be the ones that predict.
     if [own.network for own in each] != [own.network_ for own in model.estimators_]:
         raise Refuted(

@@ -39,7 +39,7 @@ def check_kernel(K: Any) -> NDArray:
     check_finite(matrix, "K", _FILL)
     if np.abs(matrix - matrix.T).max() > 1e-6 * np.abs(matrix).max():
         raise InputError("K is not symmetric. Pass the kernel of the rows with themselves.")
-    if (least := matrix.diagonal().min()) < 0:
+    if (least := matrix.diagonal().min()) < 0 or np.abs(matrix[matrix.diagonal() == 0]).any():
         raise not_a_kernel(least)
     return (matrix + matrix.T) / 2
 

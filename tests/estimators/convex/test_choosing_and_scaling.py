@@ -1,5 +1,8 @@
 """`alpha="auto"`, `standardize=True`, and the warnings that point to them."""
 
+from copy import copy
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -84,11 +87,18 @@ def test_a_large_sparse_matrix_is_scaled_and_stays_sparse(monkeypatch):
     assert surefit.verify(model, rows, TRUTH).ok
 
 
-def test_a_changed_scaling_is_refuted_even_if_no_training_row_shows_it():
-    rows = np.column_stack([X[:50], np.zeros(50)])
-    model = gated(0.01, standardize=True).fit(rows, TRUTH[:50])
-    model.scaling_.scale[3] *= 2
-    assert "digest" in surefit.verify(model, rows, TRUTH[:50]).reason
+@pytest.mark.filterwarnings("ignore:A linear model fits")
+def test_a_scaling_that_hides_a_larger_alpha_is_refuted(tmp_path):
+    rows, y = X[:50], TRUTH[:50]
+    model = gated(0.01, standardize=True).fit(rows, y)
+    assert str(model.certificate_).startswith("On standardised columns")
+    assert not surefit.verify(copy(model).set_params(standardize=False), rows, y).ok
+
+    forged = gated(0.01).fit(model.scaling_(rows) / 30, y).set_params(standardize=True)
+    forged._scaling = replace(model.scaling_, scale=30 * model.scaling_.scale)
+    forged._keep(forged.network_, forged.certificate_)
+    surefit.save(forged, tmp_path / "m")
+    assert "scaling" in surefit.verify(surefit.load(tmp_path / "m"), rows, y).reason
 
 
 def test_a_fit_that_small_units_hold_back_says_so_and_the_remedy_works():

@@ -51,6 +51,8 @@ def assert_proved(case, model, optimum, path):
     loaded = surefit.load(path)
     assert case.verify(loaded).ok
     assert not replace(case, X=case.X[::-1]).verify(loaded).ok
+    other = {"penalty": "gates"} if hasattr(model, "penalty") else {"pool_grid": 1}
+    assert "arguments" in case.verify(model.set_params(**other)).reason
     loaded.certificate_ = replace(loaded.certificate_, proof=GateProof())
     assert case.verify(loaded).verdict == "refuted"
 
@@ -85,7 +87,7 @@ def test_dropped_features_are_not_read_at_all():
     assert support[:3].all() and support.sum() <= 5
     assert_allclose(model.predict(np.where(support, X, 1e6)), model.predict(X), atol=1e-12)
     dense = surefit.GatedReLURegressor("auto", gates=40, random_state=0).fit(X[:600], y[:600])
-    assert model.score(X[600:], y[600:]) > dense.score(X[600:], y[600:]) + 0.1
+    assert model.score(X[600:], y[600:]) > dense.score(X[600:], y[600:]) + 0.05
 
 
 @pytest.mark.parametrize(

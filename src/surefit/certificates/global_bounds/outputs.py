@@ -202,7 +202,7 @@ class _Search:
         centres = unit_rows(unit_rows(cones).sum(axis=1))[:, None, :]
         heights = np.vecdot(cones, centres) - self.rounding * np.linalg.norm(cones, axis=2)
         ratios = np.divide(values, heights, out=np.full(values.shape, np.inf), where=heights > 0)
-        return ratios.max(axis=1) * (1 + self.rounding)
+        return np.where(np.isnan(ratios), np.inf, ratios).max(axis=1) * (1 + self.rounding)
 
     def _price_along(self, direction: NDArray) -> float:
         key = (direction * np.sign(direction[np.flatnonzero(direction)[0]]) + 0.0).tobytes()

@@ -213,7 +213,9 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
 
     def _keep(self, network: Network, certificate: Certificate) -> None:
         self.network_ = network
-        self.certificate_ = replace(certificate, digest=self._digest())
+        self.certificate_ = replace(
+            certificate, digest=self._digest(), standardized=bool(self._scaling)
+        )
 
     def _digest(self) -> str:
         """Of all that `predict` computes with. Feature names are checked against X itself."""
@@ -362,6 +364,15 @@ class ConvexEstimator(BaseEstimator, metaclass=ABCMeta):
         if isinstance(self.random_state, np.random.Generator):
             return self.random_state
         return check_random_state(self.random_state).randint(2**31 - 1)
+
+    def _has_network_of_its_arguments(self) -> bool:
+        """In what the certificate's own checks do not see."""
+        is_scaled = self._scaling is not None
+        return (
+            type(self.network_) is self._network_type
+            and is_scaled == self.standardize == self.certificate_.standardized
+            and self._alpha >= validation.MIN_ALPHA
+        )
 
     def _start(self, problem: Problem) -> Network | None:
         """The last fit's network, if it is wanted and has the shape that this fit needs."""

@@ -47,9 +47,17 @@ class _ConvolutionalEstimator(ConvexEstimator):
     def _largest_alpha(self, problem: Problem, rng: np.random.Generator) -> float:
         return largest_price(pooled_design(problem, *self._layer(problem, rng)))
 
+    def _has_network_of_its_arguments(self) -> bool:
+        network: Any = self.network_
+        is_kind = super()._has_network_of_its_arguments()
+        return is_kind and network.patches == self._patches(network.n_features)
+
+    def _patches(self, n_features: int) -> Patches:
+        return Patches.of(self.image_shape, self.patch_size, self.pool_grid, n_features)
+
     def _layer(self, problem: Problem, rng: np.random.Generator) -> tuple[Patches, NDArray]:
         bias, n_features = bool(self.bias), problem.rows.n_columns - self.bias
-        patches = Patches.of(self.image_shape, self.patch_size, self.pool_grid, n_features)
+        patches = self._patches(n_features)
         if not is_count(self.gates):
             return patches, check_gates("gates", self.gates, patches.n_pixels + bias, bias)
         require_memory(

@@ -48,6 +48,12 @@ class Scaling:
         features = slice(problem.rows.n_columns - bias)
         return cls(columns.means[features], columns.spread[features])
 
+    def is_that_of(self, problem: Problem, bias: bool) -> bool:
+        """To rounding. `problem` is on the columns as they are."""
+        own = self.of(problem, bias, is_sparse=not self.mean.any())
+        allowed = 1e-6 * own.scale + 1e-12 * np.abs(own.mean)
+        return bool(np.all(np.abs([self.mean - own.mean, self.scale - own.scale]) <= allowed))
+
     def __call__(self, X: Array) -> Array:
         if issparse(X) and not self.mean.any():
             return csr_array(X * (1 / self.scale))

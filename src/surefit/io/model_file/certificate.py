@@ -78,7 +78,8 @@ def read_certificate(record: Record, model: Any) -> Certificate:
     require(is_additive == isinstance(proof, TermProof), "the scope does not fit the network")
     proof = TermProof.of(model.network_) if is_additive else proof
     proof = GateProof.of(model.network_) if isinstance(proof, GateProof) else proof
-    return Certificate(widths=widths, proof=proof, **found)
+    standardized = bool(getattr(model, "standardize", False))
+    return Certificate(widths=widths, proof=proof, standardized=standardized, **found)
 
 
 def _proof_fields(network: Network) -> Fields:

@@ -31,6 +31,7 @@ from surefit.core.fields import (
 )
 from surefit.core.losses import Loss
 from surefit.core.runtime.errors import InputError
+from surefit.core.runtime.validation import MIN_ALPHA
 from surefit.estimators.convex.base import ConvexEstimator, history_steps, history_table
 from surefit.estimators.convex.choosing import AlphaStep
 from surefit.estimators.convex.scaling import SCALING
@@ -246,12 +247,13 @@ def _read_convex(record: Record) -> Any:
     model.certificate_ = read_certificate(record["certificate"], model)
     model.history_ = history_steps(array(record, "history", (None, 3)))
     model.n_iter_, model.alpha_path_, model._scaling = count(record, "n_iter"), [], None
+    require(("scaling" in record) == model.standardize, "the scaling does not fit the arguments")
     if "scaling" in record:
         model._scaling = SCALING.read(record, "scaling", {"features": n_features})
         require((model._scaling.scale > 0).all(), "a column's scale is not positive")
     if isinstance(model.alpha, str):
         model._chosen_alpha, steps = number(record, "alpha"), array(record, "alpha_path", (None, 3))
-        require(model._chosen_alpha > 0, "alpha is not positive")
+        require(model._chosen_alpha >= MIN_ALPHA, "alpha is too small")
         model.alpha_path_ = [AlphaStep(a, loss, int(width)) for a, loss, width in steps.tolist()]
     if network.widths:
         model.low_rank_ = low = _LOW_RANK.read(record, "low_rank", {})
@@ -435,7 +437,8 @@ def _read_blends(
 ) -> None:
     members = [_read_convex(each["model"]) for each in field(record, "members", list)]
     for member in members:
-        require(isinstance(member, MemberEstimator), "a network is of the wrong kind")
+        is_plain = isinstance(member, MemberEstimator) and not member.standardize
+        require(is_plain, "a network is of the wrong kind")
     predictor = read_predictor(
         record, [member.network_ for member in members], additive.predictor_ if additive else None
     )

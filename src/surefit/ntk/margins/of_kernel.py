@@ -71,7 +71,8 @@ def kernel_margin(
     Parameters
     ----------
     K : array of shape (n, n)
-        Symmetric and positive semidefinite, as from `empirical_kernel` or `kernel`.
+        Symmetric and positive semidefinite, as from `empirical_kernel` or `kernel`. If rounding
+        has left it slightly indefinite, its diagonal is first raised until it is not.
     y : array of shape (n,)
         Any two labels, of which the one that sorts last is +1.
     tol : float
@@ -97,6 +98,9 @@ def kernel_margin(
     values, axes = np.linalg.eigh(matrix / size)
     if values[0] < -1e-6 * values[-1]:
         raise not_a_kernel(values[0] * size)
+    # Rounding, as in float32, can leave K indefinite. The least shift that mends that is added.
+    values = values + (shift := max(-float(values[0]), 0.0))
+    matrix.flat[:: n + 1] += shift * size
     kept = values >= min(n * EPSILON * values[-1], values[-1])
     roots, axes = np.sqrt(np.maximum(values[kept], 1e-300)), axes[:, kept]
     problem = MarginProblem(axes * roots * signs[:, None], np.ones((n, 1), bool), np.ones(1))
@@ -116,7 +120,7 @@ def kernel_margin(
     upper = norm(q * signs) * (1 + (n + 8) * EPSILON)
     lower = max(float(np.min(signs * (matrix @ a) - rounding(a))), 0.0)
     # Under the root of the rounding, a margin cannot be told from 0.
-    if upper - lower <= tol * upper or upper**2 < 4 * (2 * n + 8) * EPSILON * size:
+    if 0 <= upper - lower <= tol * upper or upper**2 < 4 * (2 * n + 8) * EPSILON * size:
         status = Status.CONVERGED
     elif status == Status.CONVERGED:
         status = Status.STALLED

@@ -7,6 +7,7 @@ Each factor is a `RidgeFactor`, with any free intercept eliminated from its matr
 """
 
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +16,12 @@ from scipy.sparse import issparse
 
 from surefit.core.rows import Array
 from surefit.core.runtime.threads import own_threads, thread_count
-from surefit.solvers.linear import Cholesky, spans
+from surefit.solvers.linear import Cholesky, conjugate_gradients, spans
 from surefit.solvers.newton import Curvature, Gram
 
 # On long tables a sample's Gram matrix preconditions, and each iteration gains about a digit.
 _SAMPLE_ROWS_PER_COLUMN = 50
+_BORROWED_ERROR = 1e-6
 _SHARED_BYTES = 2**31
 
 
@@ -145,9 +147,15 @@ class Kernel:
 
 
 class KernelFactor:
-    """Inverts through `K + alpha`, where `K = (X X') * (M eta M')` under the rows' curvature."""
+    """Inverts through `K + alpha`, where `K = (X X') * (M eta M')` under the rows' curvature.
 
-    def __init__(self, kernel: Kernel, output: int, eta: NDArray, dtype: type) -> None:
+    The factor of an `earlier` one at a nearby eta saves a factorisation: it preconditions a few
+    iterations, and stands in for the Hessian.
+    """
+
+    def __init__(
+        self, kernel: Kernel, output: int, eta: NDArray, dtype: type, earlier: Self | None = None
+    ) -> None:
         self._kernel, self._eta = kernel, eta[:, None, None]
         problem, used = kernel.design.problem, np.flatnonzero(eta)
         self._alpha = problem.alpha
@@ -156,6 +164,10 @@ class KernelFactor:
         self._cross = kernel.correlations(self._root**2) if problem.fit_intercept else 0.0
         # The intercept projects this unit vector out of every feature.
         self._constant = self._root / np.sqrt(self._total)
+        self._is_borrowed = earlier is not None
+        if earlier:
+            self._factor: Cholesky = earlier._factor
+            return
         lengths = np.repeat(np.sqrt(eta[used] / self._alpha), kernel.design.slots)
         scaled_masks: NDArray = (kernel.masks(used) * self._root * lengths).astype(dtype)
         syrk, symv, syr2 = get_blas_funcs(("syrk", "symv", "syr2"), (scaled_masks,))
@@ -175,7 +187,7 @@ class KernelFactor:
 
     def solve(self, rhs: NDArray, intercept_rhs: NDArray) -> tuple[NDArray, NDArray]:
         free = self._eta / self._alpha * (rhs - self._cross * (intercept_rhs / self._total))
-        dual = self._factor.solve(self._projected(self._kernel.outputs(free)))
+        dual = self._invert(self._projected(self._kernel.outputs(free)))
         dual -= self._constant * (self._constant.T @ dual)
         W = free - self._eta / self._alpha * self._kernel.correlations(self._root * dual)
         return W, (intercept_rhs - np.sum(self._cross * W, axis=(0, 1))) / self._total
@@ -186,6 +198,20 @@ class KernelFactor:
             half_solved = self._factor.half_solve(self._projected(images))
             hessian += half_solved.T @ half_solved
         return hessian / self._alpha
+
+    def _invert(self, rhs: NDArray) -> NDArray:
+        if not self._is_borrowed:
+            return self._factor.solve(rhs)
+
+        def apply(dual: NDArray) -> NDArray:
+            inside = self._root * (dual - self._constant * (self._constant.T @ dual))
+            W = self._eta / self._alpha * self._kernel.correlations(inside)
+            return dual + self._projected(self._kernel.outputs(W))
+
+        enough = _BORROWED_ERROR**2 * np.vdot(rhs, rhs)
+        return conjugate_gradients(
+            apply, self._factor.solve, rhs, lambda left: np.vdot(left, left) <= enough, 50
+        )[0]
 
     def _projected(self, outputs: NDArray) -> NDArray:
         outputs *= self._root

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 _SINGLE_CONDITION = 1e7
 _DOUBLE_CONDITION = 1e13
 _SMALLEST_SINGLE = 256  # Rows below which float32 saves nothing.
+# A kernel's factor is lent to later steps from this many rows, within this relative change of eta.
+_FEWEST_BORROWING, _NEARBY, _MOST_LOANS = 2000, 0.3, 3
 # Matrix-free steps cost about this many products each, and need this many columns to converge well.
 _PRODUCTS = 100
 _FEWEST_COLUMNS = 32
@@ -51,6 +53,8 @@ class Ridge:
         self._grams = Grams(curvature)
         self._kernel: Kernel | None = None
         self._sparse: SparseKernel | None = None
+        self._factorised: tuple[NDArray, list[KernelFactor]] | None = None
+        self._n_loans = 0
         self._moments: list[SecondMoments] = []
 
     def factorise(self, eta: NDArray, working: NDArray) -> "Factors":
@@ -96,7 +100,15 @@ class Ridge:
             return Factors([GramFactor(self._grams, output, eta, working) for output in outputs])
         self._kernel = self._kernel or Kernel(self.curvature)
         dtype = np.float32 if single else np.float64
-        return Factors([KernelFactor(self._kernel, output, eta, dtype) for output in outputs])
+        known, earlier = self._factorised or (0 * eta, [])
+        is_near = np.abs(eta - known).sum() < _NEARBY * eta.sum() and self._n_loans < _MOST_LOANS
+        if earlier and is_near and n >= _FEWEST_BORROWING:
+            self._n_loans += 1
+            return Factors([KernelFactor(self._kernel, k, eta, dtype, earlier[k]) for k in outputs])
+        self._factorised, self._n_loans = None, 0  # Frees the old factors first.
+        del earlier
+        self._factorised = eta, [KernelFactor(self._kernel, k, eta, dtype) for k in outputs]
+        return Factors(self._factorised[1])
 
     def _is_too_large(self, cost: float, n_bytes: float, n_patterns: int) -> bool:
         """For a factorisation, where steps without one would do."""

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import LinAlgError
 
 from surefit.certificates.dual_point import Witness, dual_value, rebuild_dual, scale_dual, shrinkage
 from surefit.certificates.global_bounds import max_cut
@@ -115,15 +116,20 @@ class ExactColumnGeneration(AtomSearch, ColumnGeneration[LocalMaxima]):
     def _refit(self, atoms: Atoms, tol: float) -> None:
         inner = self._fit_monitor.for_subproblem(max(tol, 1e-12))
         fit = finish_locally(self.problem, self.family, atoms, Scope.NEURONS, inner)
-        self.atoms = self.family.atoms(fit.network)
-        self.offer(self.atoms)
+        self.offer(self.family.atoms(fit.network))
         rebuild_dual(self.problem, self.family, fit.witness)
         # Left unshrunk, a point that is all but optimal would keep prices just above alpha.
         price = price_of_neurons(self.problem, self.family, atoms.gates).value
-        self.witness = replace(fit.witness, shrink=shrinkage(self.problem.alpha, price))
-        self.problem.rows.each(scale_dual, self.witness.shrink)
+        witness = replace(fit.witness, shrink=shrinkage(self.problem.alpha, price))
+        self.problem.rows.each(scale_dual, witness.shrink)
         kind = PricingProblem if self.problem.rows.n_outputs == 1 else OutputsPricing
-        self.pricing = kind.of(self.problem)
+        try:
+            self.pricing = kind.of(self.problem)
+        except LinAlgError:
+            if hasattr(self, "witness"):  # The state must stay the point that is being priced.
+                rebuild_dual(self.problem, self.family, self.witness)
+            raise
+        self.atoms, self.witness = self.family.atoms(fit.network), witness
         self.maxima = LocalMaxima.none(len(self.pricing.basis))
 
     def _distinct(self, maxima: LocalMaxima, closeness: float) -> NDArray:
