@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.optimize import nnls
 
 from benchmarks.problem import Problem
@@ -18,16 +19,20 @@ _GIVEN_GATES = {
         "kin8nm": (100, None),
         "spambase": (100, 3000),
         "california_housing": (100, None),
+        "pendigits": (100, 3000),
+        "words": (20, 4000),
     },
     "cones": {"concrete": (50, None), "kin8nm": (50, 4000)},
 }
+_MANY_CLASSES = {"pendigits"}  # Under the squared error, which all the peers have.
+_VOCABULARY, _WORDS_A_ROW = 5000, 30
 _ALPHA_FRACTIONS = (1e-2, 1e-3)
 _GROWN_LOSSES = {
-    "concrete": "squared_error",
-    "kin8nm": "squared_error",
-    "california_housing": "squared_error",
-    "magic": "log_loss",
-    "pendigits": "log_loss",
+    "power_plant": "squared_error",
+    "cpu_act": "squared_error",
+    "wine_quality": "squared_error",
+    "spambase": "log_loss",
+    "letter": "log_loss",
 }
 _GROWN_ALPHA = 1e-3
 
@@ -45,7 +50,7 @@ def cases(folder: Path, suite: str, chosen: list[str] | None) -> Iterator[tuple[
         return
     for name, (gates, rows) in _GIVEN_GATES[suite].items():
         if chosen is None or name in chosen:
-            problem = _with_gates(suite, _read(folder, name), gates, rows)
+            problem = _with_gates(suite, folder, name, gates, rows)
             for fraction in _ALPHA_FRACTIONS:
                 title = f"{name}, {gates} gates, alpha {fraction:g} of max"
                 yield title, replace(problem, alpha=fraction * problem.alpha)
@@ -64,12 +69,27 @@ def largest_alpha(problem: Problem) -> float:
     )
 
 
-def _with_gates(suite: str, table: pd.DataFrame, gates: int, rows: int | None) -> Problem:
+def _words(rows: int, rng: np.random.Generator) -> tuple[sparse.csr_array, NDArray]:
+    """Generated counts of words under Zipf's law, and a target that is not linear in them."""
+    chances = 1 / np.arange(10, _VOCABULARY + 10)
+    words = rng.choice(_VOCABULARY, rows * _WORDS_A_ROW, p=chances / chances.sum())
+    places = np.int32([np.repeat(np.arange(rows), _WORDS_A_ROW), words])
+    X = sparse.csr_array((np.full(len(words), _WORDS_A_ROW**-0.5), places), (rows, _VOCABULARY))
+    first, second = (X @ rng.standard_normal((_VOCABULARY, 2))).T
+    y = first + np.abs(second) + 0.3 * rng.standard_normal(rows)
+    return sparse.hstack([X, np.ones((rows, 1))], format="csr"), _standardised(y)
+
+
+def _with_gates(suite: str, folder: Path, name: str, gates: int, rows: int | None) -> Problem:
     """The problem at its largest alpha."""
     rng = np.random.default_rng(0)
-    if rows is not None:
-        table = table.iloc[rng.permutation(len(table))[:rows]]
-    X, y = _features(table), _standardised(table["target"].to_numpy(float))
+    if name == "words":
+        X, y = _words(rows, rng)
+    else:
+        table = _read(folder, name)
+        table = table if rows is None else table.iloc[rng.permutation(len(table))[:rows]]
+        y = pd.get_dummies(table["target"]) if name in _MANY_CLASSES else table["target"]
+        X, y = _features(table), np.ascontiguousarray(_standardised(y.to_numpy(float)))
     problem = Problem(suite, X, y, np.nan, rng.standard_normal((X.shape[1], gates)))
     return replace(problem, alpha=largest_alpha(problem))
 

@@ -1,4 +1,4 @@
-"""The race of grown networks against Adam and L-BFGS."""
+"""The race of grown networks against Adam, L-BFGS and orthogonalised momentum."""
 
 import warnings
 from dataclasses import replace
@@ -22,6 +22,9 @@ _GRID: dict[str, list[dict[str, Any]]] = {
     "minibatch Adam": [
         {"method": "Adam", "rate": rate, "batch": batch}
         for rate, batch in ((0.003, 256), (0.01, 256), (0.01, 1024))
+    ],
+    "orthogonalised momentum": [
+        {"method": "orthogonal", "rate": rate, "batch": 1024} for rate in (0.003, 0.015)
     ],
 }
 

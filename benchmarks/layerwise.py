@@ -33,7 +33,7 @@ def race(n_rows: int, n_columns: int) -> str:
     V = np.random.default_rng(0).standard_normal((_FEATURES, n_columns), dtype=np.float32)
     # The products get whichever tile suits them best.
     tile = min(_TILES, key=lambda shape: timed(partial(bare_products, rows[:8192], V, shape))[0])
-    fit = LayerwiseRegressor(n_random_features=_FEATURES, random_state=0).fit
+    fit = LayerwiseRegressor(n_steps=1, n_random_features=_FEATURES, random_state=0).fit
     quarter = n_rows // 4
     works = (
         partial(bare_products, rows, V, tile),

@@ -1,9 +1,11 @@
 """What a contender is given, and what it gives back."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -11,10 +13,11 @@ class Problem:
     """X (n, d) ends in a column of ones. For the log loss, y holds class numbers from 0.
 
     The suites "gated" and "cones" have gates (d, P) and no intercept; "grown" has the reverse.
+    In "gated", X may be a sparse array and y may have a column for each of several outputs.
     """
 
     suite: str
-    X: NDArray
+    X: Any
     y: NDArray
     alpha: float
     gates: NDArray | None = None
@@ -27,27 +30,45 @@ class Problem:
     @property
     def n_outputs(self) -> int:
         classes = int(self.y.max()) + 1 if self.loss == "log_loss" else 0
-        return classes if classes > 2 else 1
+        return classes if classes > 2 else self.y[0].size
 
     def correlations(self) -> NDArray:
-        """(P, d): each masked copy of X against y, over n."""
-        return self.masks.T @ (self.X * self.y[:, None]) / len(self.y)
+        """(P, d c): each masked copy of X against y, over n."""
+        by_output = [self.X.T @ (self.masks * y[:, None]) for y in self.targets.T]
+        by_gate = np.stack(by_output, axis=2).swapaxes(0, 1)
+        return by_gate.reshape(len(by_gate), -1) / len(self.y)
 
-    def expanded(self) -> NDArray:
-        """The (n, P d) matrix of masked copies of X, in Fortran order."""
-        columns = np.einsum("np,nd->pdn", self.masks, self.X, order="C")
-        return columns.reshape(-1, len(self.X)).T
+    @property
+    def targets(self) -> NDArray:
+        return self.y.reshape(len(self.y), -1)
+
+    @property
+    def dense_X(self) -> NDArray:
+        return self.X.toarray() if sparse.issparse(self.X) else self.X
+
+    def expanded(self) -> Any:
+        """The (n c, P d c) matrix of masked copies of X: dense in Fortran order, or else CSC."""
+        if self.n_outputs == 1 and not sparse.issparse(self.X):
+            columns = np.einsum("np,nd->pdn", self.masks, self.X, order="C")
+            return columns.reshape(-1, len(self.X)).T
+        X = sparse.csr_array(self.X)
+        copies = sparse.hstack([X * mask[:, None] for mask in self.masks.T])
+        matrix = sparse.csc_matrix(sparse.kron(copies, sparse.identity(self.n_outputs)))
+        matrix.eliminate_zeros()
+        # This constructor narrows the indices to the 32 bits that the peers need.
+        return sparse.csc_matrix((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
 
     def shrunk(self) -> "Problem":
         """A small problem of the same kind, to warm a contender up on."""
         rows = np.random.default_rng(0).permutation(len(self.y))[:200]
-        gates = None if self.gates is None else self.gates[:, :12].copy()
-        return replace(self, X=self.X[rows], y=self.y[rows], gates=gates)
+        columns = np.r_[: min(self.X.shape[1] - 1, 99), -1]
+        gates = None if self.gates is None else self.gates[columns, :12]
+        return replace(self, X=self.X[rows][:, columns].copy(), y=self.y[rows], gates=gates)
 
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """hidden (d, m), output (m, c), intercept (c,). In "gated", neuron j belongs to gate j."""
+    """hidden (d, m), output (m, c), intercept (c,). In "gated", each gate has c neurons in turn."""
 
     hidden: NDArray
     output: NDArray
@@ -55,8 +76,10 @@ class Weights:
 
     @classmethod
     def gated(cls, groups: NDArray) -> "Weights":
-        """From one row of weights per gate."""
-        return cls(groups.T, np.ones((len(groups), 1)), np.zeros(1))
+        """From each gate's weights, (P, d) or (P, d, c)."""
+        P, d, c = np.atleast_3d(groups).shape
+        hidden = groups.reshape(P, d, c).swapaxes(0, 1).reshape(d, P * c)
+        return cls(hidden, np.tile(np.eye(c), (P, 1)), np.zeros(c))
 
     @classmethod
     def signed(cls, positive: NDArray, negative: NDArray) -> "Weights":

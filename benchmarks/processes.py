@@ -15,6 +15,7 @@ from benchmarks.scoring import is_feasible, objective
 
 _THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")
 _WARM_UP_SECONDS = 0.3
+_ALARMS = (signal.SIGALRM, signal.SIGVTALRM)  # how a solver deaf to its limit is ended
 
 
 class Contenders:
@@ -54,7 +55,7 @@ class Contenders:
                 send(process.stdin, scores[-1][1] <= target)
         except (BrokenPipeError, EOFError):
             self._processes.pop(name).communicate()
-            if process.returncode != -signal.SIGALRM:  # how a solver deaf to its limit is ended
+            if -process.returncode not in _ALARMS:
                 raise RuntimeError(f"{name} failed with {settings}; its error is above.") from None
             reply = Finished(limit, peak_bytes, [])
         feasible = last is not None and is_feasible(problem, last)

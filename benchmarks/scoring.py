@@ -13,9 +13,11 @@ _ROUNDING = 1e-7
 def objective(problem: Problem, weights: Weights) -> float:
     """Mean loss plus alpha * sum_j |u_j| |a_j|, in float64; infinite for a diverged run."""
     hidden, output = weights.hidden.astype(float), weights.output.astype(float)
-    blocks = np.split(problem.X, range(_ROWS_AT_ONCE, len(problem.X), _ROWS_AT_ONCE))
+    blocks = (problem.X[at : at + _ROWS_AT_ONCE] for at in range(0, len(problem.y), _ROWS_AT_ONCE))
     outputs = np.vstack([_activations(problem, X, hidden) @ output for X in blocks])
-    penalty = np.linalg.norm(hidden, axis=0) @ np.linalg.norm(output, axis=1)
+    strengths = np.linalg.norm(hidden, axis=0) * np.linalg.norm(output, axis=1)
+    together = problem.n_outputs if problem.suite == "gated" else 1
+    penalty = np.linalg.norm(strengths.reshape(-1, together), axis=1).sum()
     value = _losses(problem, outputs + weights.intercept).mean() + problem.alpha * penalty
     return float(value) if np.isfinite(value) else np.inf
 
@@ -38,14 +40,14 @@ def is_feasible(problem: Problem, weights: Weights) -> bool:
 def _activations(problem: Problem, X: NDArray, hidden: NDArray) -> NDArray:
     inputs = X @ hidden
     if problem.suite == "gated":
-        return inputs * (X @ problem.gates > 0)
+        return inputs * np.repeat(X @ problem.gates > 0, problem.n_outputs, axis=1)
     return np.maximum(inputs, 0, out=inputs)
 
 
 def _losses(problem: Problem, outputs: NDArray) -> NDArray:
     y = problem.y
     if problem.loss == "squared_error":
-        return (outputs[:, 0] - y) ** 2 / 2
+        return np.sum((outputs - problem.targets) ** 2, axis=1) / 2
     if problem.n_outputs == 1:
         return np.logaddexp(0, (1 - 2 * y) * outputs[:, 0])
     return logsumexp(outputs, axis=1) - outputs[np.arange(len(y)), y]

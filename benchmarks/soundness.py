@@ -120,6 +120,7 @@ def exact_price(X: NDArray, Z: NDArray) -> float:
         active = np.arange(2**count)[:, None] >> np.arange(count) & 1
         sums = rows.T @ (active[:, :, None] * Z[~kinked])
         U = (sums @ np.linalg.eigh(sums.mT @ sums)[1][:, :, -1:])[:, :, 0] @ free.T
+        U /= np.maximum(np.abs(U).max(axis=1, keepdims=True), 1e-300)  # Squares may underflow.
         U /= np.maximum(np.linalg.norm(U, axis=1, keepdims=True), 1e-300)
         activations = np.maximum(np.vstack([U, -U]) @ X.T, 0)
         best = max(best, np.linalg.norm(activations @ Z, axis=1).max())

@@ -16,12 +16,12 @@ _OVERTIME = 1.0
 
 
 def solve(problem: Problem, watch: Stopwatch) -> Weights:
-    d, expanded = problem.X.shape[1], problem.expanded()
+    d, c, expanded = problem.X.shape[1], problem.n_outputs, problem.expanded()
     compiled = homotopy.celer_grp
 
     # The compiled loop has no callback, but it updates w in place and prints between subproblems.
     def watched(*arguments: Any, **options: Any) -> Any:
-        groups = arguments[_WEIGHTS_ARGUMENT].reshape(-1, d)
+        groups = arguments[_WEIGHTS_ARGUMENT].reshape(-1, d, c)
 
         def write(_: str) -> None:
             signal.setitimer(signal.ITIMER_REAL, 0)
@@ -36,8 +36,8 @@ def solve(problem: Problem, watch: Stopwatch) -> Weights:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
     # The tolerance only decides when to stop: the iterates do not depend on it.
-    model = GroupLasso(d, problem.alpha, max_iter=10**5, tol=1e-14, fit_intercept=False)
+    model = GroupLasso(d * c, problem.alpha / c, max_iter=10**5, tol=1e-14, fit_intercept=False)
     with patch.object(homotopy, "celer_grp", watched):
         watch.start()
-        model.fit(expanded, problem.y)
-    return Weights.gated(model.coef_.reshape(-1, d))
+        model.fit(expanded, problem.y.ravel())
+    return Weights.gated(model.coef_.reshape(-1, d, c))

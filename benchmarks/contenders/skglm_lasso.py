@@ -11,17 +11,17 @@ from benchmarks.stopwatch import Stopwatch
 
 
 def solve(problem: Problem, watch: Stopwatch) -> Weights:
-    d, expanded = problem.X.shape[1], problem.expanded()
+    d, c, expanded = problem.X.shape[1], problem.n_outputs, problem.expanded()
 
     # skglm has no callback, but hands each epoch's weights to its accelerator.
     class Watched(group_bcd.AndersonAcceleration):
         def extrapolate(self, w: NDArray, Xw: NDArray) -> tuple[NDArray, NDArray, bool]:
-            watch.offer(lambda: Weights.gated(w.reshape(-1, d)))
+            watch.offer(lambda: Weights.gated(w.reshape(-1, d, c)))
             return super().extrapolate(w, Xw)
 
     # The tolerance only decides when to stop: the iterates do not depend on it.
-    model = GroupLasso(d, problem.alpha, max_iter=10**5, tol=1e-14, fit_intercept=False)
+    model = GroupLasso(d * c, problem.alpha / c, max_iter=10**5, tol=1e-14, fit_intercept=False)
     with patch.object(group_bcd, "AndersonAcceleration", Watched):
         watch.start()
-        model.fit(expanded, problem.y)
-    return Weights.gated(model.coef_.reshape(-1, d))
+        model.fit(expanded, problem.y.ravel())
+    return Weights.gated(model.coef_.reshape(-1, d, c))

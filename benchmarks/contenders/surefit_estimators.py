@@ -18,7 +18,7 @@ def solve(problem: Problem, watch: Stopwatch, **settings: Any) -> Weights:
     watch.history = [(float(seconds), float(value)) for seconds, value, _ in model.history_]
     network = model.network_
     if problem.suite == "gated":
-        return Weights.gated(network.weights[..., 0])
+        return Weights.gated(network.weights)
     hidden = np.vstack([network.hidden_weights, network.hidden_bias])
     return Weights(hidden, network.output_weights, network.output_bias)
 

@@ -29,8 +29,8 @@ class Network:
 
         self.theta = torch.zeros(width * (d + c) + c)
         self.theta.grad = torch.zeros_like(self.theta)
-        self._U, self._A, self._b = self._parts(self.theta)
-        self._dU, self._dA, self._db = self._parts(self.theta.grad)
+        self._U, self._A, self._b = self.parts(self.theta)
+        self._dU, self._dA, self._db = self.parts(self.theta.grad)
         self._U.uniform_(-1, 1).div_((d - 1) ** 0.5)  # the default of torch.nn.Linear
         self._A.uniform_(-1, 1).div_(width**0.5)
         self._decay = torch.full_like(self.theta, problem.alpha)
@@ -97,6 +97,6 @@ class Network:
     def _hidden(self, X: Tensor, row: int = 0) -> Tensor:
         return torch.mm(X.T, self._U, out=self._workspace[row : row + X.shape[1]]).relu_()
 
-    def _parts(self, flat: Tensor) -> list[Tensor]:
+    def parts(self, flat: Tensor) -> list[Tensor]:
         pieces = flat.split([rows * columns for rows, columns in self._shapes])
         return [piece.view(shape) for piece, shape in zip(pieces, self._shapes, strict=True)]

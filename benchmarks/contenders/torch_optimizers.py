@@ -1,4 +1,4 @@
-"""Adam and L-BFGS in torch, on a network of fixed width. Both run until the watch stops them."""
+"""Gradient methods in torch, on a network of fixed width. Each runs until the watch stops it."""
 
 from collections.abc import Iterator
 from itertools import repeat
@@ -12,6 +12,7 @@ from benchmarks.contenders.torch_gradient import Block, Network
 from benchmarks.problem import Problem
 from benchmarks.stopwatch import Stopwatch
 
+_MOMENTUM = 0.93
 _CACHED_ACTIVATIONS = 2**18  # per thread: a full batch goes in blocks that stay in the cache
 
 
@@ -34,7 +35,7 @@ def solve(
             _lbfgs(network, watch, all_rows)
         else:
             batches = _minibatches(network, batch) if batch else repeat(all_rows)
-            _adam(network, watch, batches, rate, schedule)
+            (_adam if method == "Adam" else _orthogonal)(network, watch, batches, rate, schedule)
 
 
 def _minibatches(network: Network, rows: int) -> Iterator[list[Block]]:
@@ -62,6 +63,30 @@ def _adam(
             amsgrad=False,
             maximize=False,
         )
+        watch.offer(network.weights)
+
+
+def _orthogonal(
+    network: Network, watch: Stopwatch, batches: Iterator[list[Block]], rate: float, schedule: float
+) -> None:
+    """The steps of surefit's own minibatch rounds: each a falling share of its layer's length."""
+    (*layers, intercept), (*slopes, slope) = map(network.parts, (network.theta, network.theta.grad))
+    means, factors = [torch.zeros_like(each) for each in layers], [None, None]
+    for step, blocks in enumerate(batches):
+        network.backward(blocks)
+        left = max(1 - watch.seconds / schedule, 0) * min((step + 1) / 20, 1)
+        for at, share in enumerate((1.0, 0.4)):
+            ahead = slopes[at].lerp(means[at].lerp_(slopes[at], 1 - _MOMENTUM), _MOMENTUM)
+            if len(ahead) > 1:
+                if step < 5 or not step % 6:
+                    values, axes = torch.linalg.eigh(ahead @ ahead.T)
+                    factors[at] = (
+                        axes * (values.abs() + 1e-5 * values.sum() + 1e-30).rsqrt() @ axes.T
+                    )
+                ahead = factors[at] @ ahead
+            length = (layers[at].norm() / (ahead.norm() + 1e-30)).item()
+            layers[at].sub_(ahead, alpha=rate * share * left * length)
+        intercept.sub_(slope, alpha=0.3 * left)
         watch.offer(network.weights)
 
 
