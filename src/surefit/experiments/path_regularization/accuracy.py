@@ -186,7 +186,7 @@ def _measure_images(lab: Lab) -> DataFrame:
     shared, trials = grid(path=lab.data, quick=lab.quick, part="validation"), []
     for model, rates in {_CONVEX: [0.0], _GROWN: [0.0], _LINEAR: [0.0], **_RATES}.items():
         # Free weights behind fixed gates overfit sooner, so their alphas are larger.
-        own = [*alphas[2:], 2 * alphas[-1]] if model == _CONVEX and not lab.quick else alphas
+        own = [*alphas[1:], 2 * alphas[-1]] if model == _CONVEX and not lab.quick else alphas
         trials += grid(shared, model=model, alpha=own, rate=rates, seed=0)
     tuning = lab.run(_classify_images, trials)
     winners = [trials[index] for index in tuning.groupby("model").accuracy.idxmax()]
