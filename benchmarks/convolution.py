@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 import surefit
 from surefit.datasets import load_images
 
-_ALPHAS = (3e-3, 1e-3, 3e-4, 1e-4)
+_ALPHAS = (3e-3, 1e-3, 3e-4, 1e-4, 3e-5)
 _SHARED = {"tol": 1e-2, "warm_start": True, "random_state": 0}
 
 
@@ -20,7 +20,7 @@ def main(folder: str) -> None:
     y, kept = data.train_labels, 5 * len(pixels) // 6
     targets, pca = np.eye(y.max() + 1)[y], PCA(128, random_state=0).fit(pixels)
     convolutional = surefit.ConvGatedRegressor(
-        image_shape=data.train_images.shape[1:], gates=12, pool_grid=6, **_SHARED
+        image_shape=data.train_images.shape[1:], pool_grid=6, **_SHARED
     )
     dense = surefit.GatedReLURegressor(gates=100, **_SHARED)
     print("| Gates | alpha | Test accuracy | Gap | Verified | CPU time, with tuning |")

@@ -21,7 +21,7 @@ from surefit.experiments.drawing import log_ticks, shared_legend
 from surefit.experiments.experiment import Claim, Experiment
 from surefit.experiments.lab import Lab, Row, grid
 from surefit.experiments.path_regularization.optima import fit_summary
-from surefit.plot.canvas import INK, series_colour, series_marker
+from surefit.plot.canvas import GREY, INK, series_colour, series_marker
 
 # Spirals: the path penalty against weight decay, each tuned on validation rows.
 
@@ -186,7 +186,7 @@ def _measure_images(lab: Lab) -> DataFrame:
     shared, trials = grid(path=lab.data, quick=lab.quick, part="validation"), []
     for model, rates in {_CONVEX: [0.0], _GROWN: [0.0], _LINEAR: [0.0], **_RATES}.items():
         # Free weights behind fixed gates overfit sooner, so their alphas are larger.
-        own = [*alphas[1:], 2 * alphas[-1]] if model == _CONVEX and not lab.quick else alphas
+        own = [*alphas[1:], 0.012, 0.024] if model == _CONVEX and not lab.quick else alphas
         trials += grid(shared, model=model, alpha=own, rate=rates, seed=0)
     tuning = lab.run(_classify_images, trials)
     winners = [trials[index] for index in tuning.groupby("model").accuracy.idxmax()]
@@ -224,7 +224,8 @@ def _draw_images(table: DataFrame, figure: Figure) -> None:
     models, tuning = [_CONVEX, _GROWN, *_RATES, _LINEAR], table[table.part == "validation"]
     for index, model in enumerate(models):
         best = tuning[tuning.model == model].groupby("alpha")
-        style: dict[str, Any] = {"color": series_colour(index), "marker": "o", "markersize": 4}
+        colour = GREY if model == _LINEAR else series_colour(index)
+        style: dict[str, Any] = {"color": colour, "marker": "o", "markersize": 4}
         objectives.semilogx(best.objective.min(), **style)
         validation.semilogx(100 * best.accuracy.max(), **style)
         scores = 100 * table[(table.part == "test") & (table.model == model)].accuracy
@@ -233,6 +234,7 @@ def _draw_images(table: DataFrame, figure: Figure) -> None:
     validation.set_ylabel("validation accuracy, %")
     for ax in (objectives, validation):
         log_ticks(ax, tuning.alpha, "alpha")
+        ax.tick_params("x", rotation=45)
     test.set_yticks(-np.arange(len(models)), models)
     test.set_xlabel("test accuracy of each seed, %")
     shared_legend(figure, test, 4, fontsize="medium")
