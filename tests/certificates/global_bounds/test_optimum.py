@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from oracle import global_optimum, make_case, objective_of
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
@@ -76,6 +77,12 @@ def test_wide_data_are_proved_to_a_percent_without_a_time_limit(bias):
     model = surefit.ReLUClassifier(0.01, bias=bias, fit_intercept=bias, certify="global", tol=0.01)
     assert model.set_params(random_state=0).fit(X, y).certificate_.status == "converged"
     assert surefit.verify(model, X[::-1], y[::-1]).ok
+
+
+def test_the_gap_is_small_on_a_few_real_images():
+    X, y = load_digits(return_X_y=True)
+    model = surefit.ReLUClassifier(0.01, certify="global", tol=0.005, random_state=0)
+    assert model.fit(X[:80] / 16, y[:80] % 2).certificate_.gap < 0.005
 
 
 def test_given_gates_keep_their_network_and_get_a_bound_on_all():

@@ -31,7 +31,7 @@ _LEAST_RANK = 10
 _DIMENSIONS = 12
 _FIRST_CHECK = 10
 _MOMENTUM, _POWER_STEPS, _SETTLING_STEPS = 0.8, 3, 30
-# A row's own term holds its sign in place. Leaving most of it out speeds up the power steps.
+# A row's own term holds its sign in place, so flipping leaves most of it out.
 _SHIFT = 0.7
 _ROUNDINGS, _FLIP_ROUNDS, _PROJECTION_STEPS = 24, 4, 60
 
@@ -74,7 +74,6 @@ class Relaxation:
         A, B = without_tiny(convex), without_tiny(concave)
         self._A, self._B, self.bound = A, B, np.inf if len(A) else 0.0
         self._L, self._velocity = np.zeros((2, len(B), len(A)))
-        self._squares = np.vecdot(A, A)[:, None]
         self._S = np.eye(1, _DIMENSIONS) + 0.3 * _draws(len(A), _DIMENSIONS) / _DIMENSIONS**0.5
         self._S = unit_rows(self._S)
         # Each concave row's step is scaled by its length, and by how alike those rows are.
@@ -94,23 +93,17 @@ class Relaxation:
             self._L, self._velocity = L, L - self._L
             for _ in range(_POWER_STEPS):
                 U = A.T @ S - B.T @ (L @ S)
-                S = self._turned(A @ U - L.T @ (B @ U), S)
+                S = _turned(A @ U - L.T @ (B @ U), S)
             self._S = S
             total, done = (total + L, done + 1) if 2 * step >= steps else (L, 1)
         self._test(total / done)
-
-    def _turned(self, pulls: NDArray, S: NDArray) -> NDArray:
-        # Where the rest pulls only weakly, all of the shift would flip a row back and forth.
-        shift = _SHIFT * np.minimum(self._squares, np.sqrt(np.vecdot(pulls, pulls))[:, None])
-        turned = unit_rows(pulls - shift * S)
-        return np.where(turned.any(axis=1, keepdims=True), turned, S)
 
     def _test(self, L: NDArray) -> None:
         A, B, S = self._A, self._B, self._S
         L = L / np.maximum(np.abs(L).sum(axis=1, keepdims=True) * (1 + len(A) * EPSILON), 1)
         M = A - L.T @ B
         for _ in range(_SETTLING_STEPS):
-            S = self._turned(M @ (M.T @ S), S)
+            S = _turned(M @ (M.T @ S), S)
         U = M.T @ S
         # A row at right angles to U would otherwise set the eigenvalue.
         m = np.maximum(np.linalg.norm(M @ U, axis=1), np.vecdot(M, M)) + 1e-280
@@ -133,9 +126,15 @@ class Relaxation:
                 ahead += self._rates * (B @ (corners - B.T @ ahead))
                 before, answers = answers, ahead.clip(-1, 1)
             U = corners - B.T @ answers
-            signs = np.where(A @ U - _SHIFT * self._squares * signs < 0, -1.0, 1.0)
+            signs = np.where(A @ U - _SHIFT * np.vecdot(A, A)[:, None] * signs < 0, -1.0, 1.0)
         points = unit_rows(U.T)
         return points, np.abs(points @ A.T).sum(axis=1) - np.abs(points @ B.T).sum(axis=1)
+
+
+def _turned(pulls: NDArray, S: NDArray) -> NDArray:
+    """Unit rows along the pulls. A row that nothing pulls stays as it is in S."""
+    lengths = np.sqrt(np.vecdot(pulls, pulls))[:, None]
+    return np.divide(pulls, lengths, out=S.copy(), where=lengths > 0)
 
 
 def _draws(*shape: int) -> NDArray:

@@ -1,6 +1,7 @@
 """Global optima: how far gradient methods stop from them, how sparse they are, and their cost."""
 
 import time
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -167,6 +168,9 @@ def _sparse_fit(rows: int, alpha: float, seed: int) -> Row:
     rng = np.random.default_rng(seed)
     X = rng.uniform(-2, 2, (rows, 1))
     y = np.sin(2 * X[:, 0]) + 0.2 * rng.standard_normal(rows)
+    warnings.filterwarnings(
+        "ignore", ".*no neuron is worth"
+    )  # The largest alphas are to show that.
     model = ParallelReLURegressor(alpha, certify="global", random_state=seed).fit(X, y)
     return fit_summary(model) | {"training_error": np.mean((model.predict(X) - y) ** 2) / y.var()}
 

@@ -152,6 +152,7 @@ class GlobalSearch(IterativeMethod):
     """
 
     patience, least_gain = 6, 0.01
+    _was_cut_short = False
 
     def __init__(
         self, primal: ExactColumnGeneration, schedule: BoundSchedule, monitor: Monitor
@@ -177,7 +178,7 @@ class GlobalSearch(IterativeMethod):
         elif isinstance(primal.pricing, PricingProblem):
             self._branch()
         else:
-            self.status = Status.STALLED
+            self.status = Status.TIME_LIMIT if self._was_cut_short else Status.STALLED
         return False
 
     def _open(self) -> None:
@@ -188,7 +189,8 @@ class GlobalSearch(IterativeMethod):
         pricing, goal, sides = primal.pricing, self._goal(), np.zeros(2)
         if isinstance(pricing, OutputsPricing):
             goal = max(goal, 2 * primal.maxima.max_price - alpha)
-            proved, maxima = outputs_bound(pricing, goal, alpha, 1, deadline.share(0.8))
+            proved, maxima = outputs_bound(pricing, goal, alpha, 1, share := deadline.share(0.8))
+            self._was_cut_short = share.expired
         else:
             limits = goal, max_cut.FIT_STEPS, deadline.share(0.5)
             sides, maxima = max_cut.max_cut_bound(self._one_output, *limits)
