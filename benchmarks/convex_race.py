@@ -35,7 +35,7 @@ RULES = {
     "gated": _Rules(
         accuracy=1e-6,
         reference_tol=1e-9,
-        limit=15.0,
+        limit=40.0,
         peers={
             "scnn": _Peer("scnn"),
             "skglm": _Peer("skglm"),

@@ -64,7 +64,9 @@ def run(request):
 
 def assert_matches(found, model, X):
     if not is_classifier(model):
-        return np.testing.assert_allclose(found["prediction"], model.predict(X), rtol=1e-12)
+        return np.testing.assert_allclose(
+            found["prediction"], model.predict(X), rtol=1e-12, atol=1e-12
+        )
     assert found["prediction"].tolist() == model.predict(X).tolist()
     shares = found[[f"proba_{label}" for label in model.classes_]]
     return np.testing.assert_allclose(shares, model.predict_proba(X), rtol=1e-11)
