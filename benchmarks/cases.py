@@ -30,7 +30,7 @@ _ALPHA_FRACTIONS = (1e-2, 1e-3)
 _GROWN_LOSSES = {
     "power_plant": "squared_error",
     "cpu_act": "squared_error",
-    "wine_quality": "squared_error",
+    "bike_sharing": "squared_error",
     "spambase": "log_loss",
     "letter": "log_loss",
 }
