@@ -21,7 +21,7 @@ from surefit.solvers.cones.program import ConeProgram, DirectedAtoms
 from surefit.solvers.linear import Cholesky, conjugate_gradients
 from surefit.solvers.newton import Curvature, Damping
 
-_MOST_STORED_COLUMNS = 1500
+_ALWAYS_STORED_COLUMNS, _MOST_STORED_COLUMNS = 1500, 3500  # Between them, half the rows.
 _ROWS_AT_ONCE = 1024
 
 # Step sizes, in units of one over the loss's curvature along a typical row.
@@ -138,7 +138,8 @@ class ProximalSteps:
         program, problem, centre = self._program, self._program.problem, self._point
         if self._hessian is None or not problem.loss.quadratic:
             curvature = Curvature(program.design, self._damping.value)
-            small = program.design.shape[0] * program.design.shape[1] <= _MOST_STORED_COLUMNS
+            most = min(max(problem.rows.n_rows / 2, _ALWAYS_STORED_COLUMNS), _MOST_STORED_COLUMNS)
+            small = program.design.shape[0] * program.design.shape[1] <= most
             kind = _StoredHessian if small and problem.loss.quadratic else AtomHessian
             self._hessian = kind(curvature, program.atoms)
         q, row_size = program.negative_gradient(), float(np.sum(problem.column_sizes**2)) or 1.0
