@@ -39,7 +39,7 @@ def solve(problem: Problem, watch: Stopwatch) -> Weights:
     model = GroupLasso(d * c, problem.alpha / c, max_iter=10**5, tol=1e-14, fit_intercept=False)
     with patch.object(homotopy, "celer_grp", watched):
         watch.start()
-        # Its set-up is deaf too, and can take hours on wide sparse groups.
+        # Its set-up is deaf too, and is very slow on wide sparse groups.
         signal.setitimer(signal.ITIMER_REAL, watch.limit + _OVERTIME)
         model.fit(expanded, problem.y.ravel())
     return Weights.gated(model.coef_.reshape(-1, d, c))

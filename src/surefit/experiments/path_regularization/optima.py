@@ -168,9 +168,8 @@ def _sparse_fit(rows: int, alpha: float, seed: int) -> Row:
     rng = np.random.default_rng(seed)
     X = rng.uniform(-2, 2, (rows, 1))
     y = np.sin(2 * X[:, 0]) + 0.2 * rng.standard_normal(rows)
-    warnings.filterwarnings(
-        "ignore", ".*no neuron is worth"
-    )  # The largest alphas are to show that.
+    # The largest alphas are meant to leave no neuron.
+    warnings.filterwarnings("ignore", ".*no neuron is worth")
     model = ParallelReLURegressor(alpha, certify="global", random_state=seed).fit(X, y)
     return fit_summary(model) | {"training_error": np.mean((model.predict(X) - y) ** 2) / y.var()}
 

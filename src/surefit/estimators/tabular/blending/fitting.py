@@ -234,9 +234,7 @@ class BlendFitter(NamedTuple):
         )
         estimator.network_ = member.weights.network()
         with muted():  # The tabular estimator warns once for all members.
-            estimator._fit(
-                X, y, weight, estimator._search if settings.is_single else estimator._keep_neurons
-            )
+            estimator._fit(X, y, weight, None if settings.is_single else estimator._keep_neurons)
         return estimator.set_params(warm_start=False, max_time=None)
 
     def _shifted(self, blend: Blend, shift: NDArray, fitted: NDArray) -> Blend:
